@@ -1,0 +1,272 @@
+#include "common/actor.h"
+
+#include <nng/nng.h>
+#include <nng/protocol/reqrep0/req.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "common/clock.h"
+#include "common/emit.h"
+#include "common/log.h"
+#include "common/rpc.h"
+
+enum {
+    POLL_MS = 30000,
+    CALL_TIMEOUT_MS = 2 * POLL_MS,
+    RETRY_MS = 100,
+    JOB_STACK_SIZE = 512 * 1024,
+};
+
+struct actor_loop {
+    const struct actor_kind *kind;
+    struct actor_options options;
+    struct arena arena;
+    pthread_t thread;
+    int cancelled;
+
+    pthread_mutex_t lock; /* For the rest. The socket changes only while no job runs. */
+    pthread_cond_t changed;
+    nng_socket socket;
+    size_t job_count;
+    bool is_stopping;
+};
+
+struct job_thread {
+    struct actor_job job;
+    const struct actor_method *method;
+    uint64_t id;
+};
+
+static int exchange(nng_socket socket, struct slice request, struct buffer *reply)
+{
+    nng_ctx context = NNG_CTX_INITIALIZER;
+    nng_aio *operation = NULL;
+    nng_msg *message = NULL;
+    int result = nng_ctx_open(&context, socket) ?: nng_aio_alloc(&operation, NULL, NULL) ?: nng_msg_alloc(&message, 0) ?:
+                 nng_msg_append(message, request.data, request.size);
+    if (result == 0) {
+        nng_aio_set_timeout(operation, CALL_TIMEOUT_MS);
+        nng_aio_set_msg(operation, message);
+        nng_ctx_send(context, operation);
+        nng_aio_wait(operation);
+        result = nng_aio_result(operation);
+    }
+    if (result == 0) {
+        nng_ctx_recv(context, operation);
+        nng_aio_wait(operation);
+        result = nng_aio_result(operation);
+        message = result == 0 ? nng_aio_get_msg(operation) : NULL;
+    }
+    if (result == 0)
+        buffer_append_bytes(reply, nng_msg_body(message), nng_msg_len(message));
+    nng_msg_free(message);
+    nng_aio_free(operation);
+    nng_ctx_close(context);
+    return result;
+}
+
+/* The result borrows from `reply`. */
+static bool call(struct actor_loop *loop, const char *method, struct slice params, struct buffer *reply,
+                 struct json *result, struct error *error)
+{
+    BUFFER_AUTO struct buffer request = { 0 };
+    rpc_open_request(&request, 1, method, params);
+    emit_open(&request, "auth", '{');
+    emit_text(&request, "token", loop->options.token);
+    buffer_append_text(&request, "}}");
+    int failure = exchange(loop->socket, buffer_slice(&request), reply);
+    if (failure)
+        return fail(error, STATUS_UNAVAILABLE, "cannot reach the broker: %s", nng_strerror(failure));
+    struct rpc_message message;
+    rpc_read(buffer_slice(reply), &message);
+    *result = message.result;
+    return rpc_check_result(&message, error);
+}
+
+bool actor_call(struct actor_job *job, const char *method, struct slice params)
+{
+    BUFFER_AUTO struct buffer reply = { 0 };
+    struct json result;
+    return call(job->loop, method, params, &reply, &result, &job->error);
+}
+
+bool actor_sleep(struct actor_job *job, uint64_t duration_ms)
+{
+    return poll(&(struct pollfd){ job->cancelled, POLLIN, 0 }, 1, (int)duration_ms) <= 0 ||
+           fail(&job->error, STATUS_UNAVAILABLE, "the job was cancelled");
+}
+
+static void count_jobs(struct actor_loop *loop, int change)
+{
+    pthread_mutex_lock(&loop->lock);
+    loop->job_count += (size_t)change;
+    pthread_cond_broadcast(&loop->changed);
+    pthread_mutex_unlock(&loop->lock);
+}
+
+static void *run_job(void *argument)
+{
+    struct job_thread *thread = argument;
+    struct actor_job *job = &thread->job;
+    struct actor_loop *loop = job->loop;
+    struct buffer params = { 0 };
+    buffer_append_byte(&job->result, '{');
+    emit_open(&params, NULL, '{');
+    emit_number(&params, "id", thread->id);
+    if (thread->method->run(job)) {
+        emit_raw(&params, "result", buffer_slice(&job->result));
+    } else {
+        emit_open(&params, "error", '{');
+        emit_text(&params, "reason", status_reason(job->error.status));
+        emit_text(&params, "message", job->error.text);
+    }
+    buffer_append_text(&params, "}}");
+    actor_call(job, "actor.reply", buffer_slice(&params));
+    buffer_fini(&params);
+    buffer_fini(&job->result);
+    arena_fini(&job->arena);
+    free(thread);
+    count_jobs(loop, -1);
+    return NULL;
+}
+
+static bool start_job(struct actor_loop *loop, struct json description, struct error *error)
+{
+    const struct actor_method *method = loop->kind->methods;
+    while (method->name && !scan_string_is(scan_get(description, "method"), slice_of(method->name)))
+        method++;
+    if (!method->name)
+        return fail(error, STATUS_UNSUPPORTED, "the broker asked for a method that was not announced");
+    struct job_thread *thread = memory_zeroed(sizeof *thread);
+    *thread =
+        (struct job_thread){ .job = { .data_dir = loop->options.data_dir, .cancelled = loop->cancelled, .loop = loop },
+                             .method = method,
+                             .id = scan_number(scan_get(description, "id")) };
+    thread->job.params = scan_get(description, "params");
+    thread->job.params.text.data = arena_text(&thread->job.arena, thread->job.params.text);
+    pthread_attr_t attributes;
+    pthread_t handle;
+    pthread_attr_init(&attributes);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_attr_setstacksize(&attributes, JOB_STACK_SIZE);
+    count_jobs(loop, 1);
+    int failure = pthread_create(&handle, &attributes, run_job, thread);
+    pthread_attr_destroy(&attributes);
+    if (!failure)
+        return true;
+    count_jobs(loop, -1);
+    arena_fini(&thread->job.arena);
+    free(thread);
+    return fail(error, STATUS_LIMIT_REACHED, "cannot start a thread: %s", strerror(failure));
+}
+
+/* Returns when the link fails. */
+static void serve(struct actor_loop *loop, bool *has_attached, struct error *error)
+{
+    BUFFER_AUTO struct buffer params = { 0 }, reply = { 0 };
+    emit_open(&params, NULL, '{');
+    emit_text(&params, "kind", loop->kind->name);
+    emit_number(&params, "wait", POLL_MS);
+    emit_open(&params, "methods", '[');
+    for (const struct actor_method *method = loop->kind->methods; method->name; method++)
+        emit_text(&params, NULL, method->name);
+    buffer_append_text(&params, "]}");
+    struct json result;
+    for (const char *method = "actor.attach"; call(loop, method, buffer_slice(&params), &reply, &result, error);
+         method = "actor.next") {
+        *has_attached = true;
+        SCAN_EACH (entry, scan_get(result, "jobs"))
+            if (!start_job(loop, entry.value, error))
+                return;
+        buffer_fini(&reply);
+    }
+}
+
+static bool open_socket(struct actor_loop *loop)
+{
+    pthread_mutex_lock(&loop->lock);
+    bool is_open = !loop->is_stopping && nng_req0_open(&loop->socket) == 0;
+    pthread_mutex_unlock(&loop->lock);
+    if (is_open) {
+        /* A resend would run a request twice. */
+        nng_socket_set_ms(loop->socket, NNG_OPT_REQ_RESENDTIME, 24 * 3600 * 1000);
+        nng_socket_set_size(loop->socket, NNG_OPT_RECVMAXSZ, 0);
+    }
+    return is_open;
+}
+
+static void end_jobs(struct actor_loop *loop)
+{
+    eventfd_t count;
+    eventfd_write(loop->cancelled, 1);
+    nng_close(loop->socket);
+    pthread_mutex_lock(&loop->lock);
+    while (loop->job_count)
+        pthread_cond_wait(&loop->changed, &loop->lock);
+    pthread_mutex_unlock(&loop->lock);
+    eventfd_read(loop->cancelled, &count);
+}
+
+static void *run_loop(void *argument)
+{
+    struct actor_loop *loop = argument;
+    enum status last_complaint = STATUS_OK;
+    while (open_socket(loop)) {
+        struct error error;
+        bool has_attached = false;
+        int failure = nng_dial(loop->socket, loop->options.url, NULL, 0);
+        if (failure)
+            error_set(&error, STATUS_NOT_FOUND, "cannot reach %s: %s", loop->options.url, nng_strerror(failure));
+        else
+            serve(loop, &has_attached, &error);
+        end_jobs(loop);
+        /* The broker tells of its own troubles. */
+        if (error.status != last_complaint && error.status != STATUS_UNAVAILABLE &&
+            error.status != STATUS_STORE_UNAVAILABLE)
+            log_warning("%s actor: %s; trying again", loop->kind->name, error.text);
+        last_complaint = error.status;
+        clock_sleep_ms(has_attached && error.status != STATUS_LIMIT_REACHED ? 0 : RETRY_MS);
+    }
+    return NULL;
+}
+
+static void loop_free(struct actor_loop *loop)
+{
+    close(loop->cancelled);
+    arena_fini(&loop->arena);
+    free(loop);
+}
+
+struct actor_loop *actor_loop_start(const struct actor_kind *kind, const struct actor_options *options,
+                                    struct error *error)
+{
+    struct actor_loop *loop = memory_zeroed(sizeof *loop);
+    *loop = (struct actor_loop){ .kind = kind,
+                                 .cancelled = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+                                 .lock = PTHREAD_MUTEX_INITIALIZER,
+                                 .changed = PTHREAD_COND_INITIALIZER };
+    loop->options = (struct actor_options){ arena_text(&loop->arena, slice_of(options->url)),
+                                            arena_text(&loop->arena, slice_of(options->token)),
+                                            arena_text(&loop->arena, slice_of(options->data_dir)) };
+    if (loop->cancelled >= 0 && pthread_create(&loop->thread, NULL, run_loop, loop) == 0)
+        return loop;
+    error_set(error, STATUS_FAILED, "cannot start the %s actor", kind->name);
+    loop_free(loop);
+    return NULL;
+}
+
+void actor_loop_stop(struct actor_loop *loop)
+{
+    if (!loop)
+        return;
+    pthread_mutex_lock(&loop->lock);
+    loop->is_stopping = true;
+    nng_socket socket = loop->socket;
+    pthread_mutex_unlock(&loop->lock);
+    nng_close(socket);
+    pthread_join(loop->thread, NULL);
+    loop_free(loop);
+}

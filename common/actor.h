@@ -1,0 +1,44 @@
+/*
+ * The actor's side of the link to a broker, over nng: inside the broker's process or in another, the code is the same.
+ * Each job runs on a thread of its own and may block. When the link breaks, jobs are cancelled, and it attaches again.
+ */
+#pragma once
+
+#include "common/buffer.h"
+#include "common/error.h"
+#include "common/scan.h"
+
+struct actor_job {
+    const char *data_dir;
+    struct json params;
+    struct buffer result; /* An open object. */
+    struct error error;
+    struct arena arena;
+    int cancelled; /* Becomes readable when the job should give up. A long wait must watch it. */
+    struct actor_loop *loop;
+};
+
+struct actor_method {
+    const char *name; /* NULL ends the table. */
+    bool (*run)(struct actor_job *job);
+};
+
+struct actor_kind {
+    const char *name;
+    const struct actor_method *methods;
+};
+
+struct actor_options {
+    const char *url, *token, *data_dir;
+};
+
+/* Copies the options. NULL on failure. */
+struct actor_loop *actor_loop_start(const struct actor_kind *kind, const struct actor_options *options,
+                                    struct error *error);
+/* Cancels its jobs, waits for them and frees it. Accepts NULL. */
+void actor_loop_stop(struct actor_loop *loop);
+
+/* Calls one of the broker's methods, and sets the job's error if that fails. */
+bool actor_call(struct actor_job *job, const char *method, struct slice params);
+/* Returns false, with the job's error set, if the job is cancelled first. */
+bool actor_sleep(struct actor_job *job, uint64_t duration_ms);

@@ -1,0 +1,16 @@
+/* Bytes as text: hexadecimal and base64. */
+#pragma once
+
+#include "common/buffer.h"
+
+/* Writes 2 * size digits and a NUL. */
+void hex_encode(const void *bytes, size_t size, char *out);
+/* False unless the text is exactly 2 * size digits. */
+bool hex_decode(struct slice text, void *bytes, size_t size);
+void base64_encode(struct buffer *out, struct slice bytes);
+/* Stops at the padding, or at any other byte outside the alphabet. */
+void base64_decode(struct buffer *out, struct slice text);
+/* From the kernel. False only where a sandbox forbids the call. */
+bool random_fill(void *bytes, size_t size);
+/* `digits` random hexadecimal digits, at most 64 and even, and a NUL. For programs: it aborts on failure. */
+void random_hex(char *out, size_t digits);

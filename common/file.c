@@ -1,0 +1,118 @@
+#include "common/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/memory.h"
+
+enum {
+    READ_SIZE = 64 * 1024,
+};
+
+void descriptor_close(int *descriptor)
+{
+    int saved = errno;
+    if (*descriptor >= 0)
+        close(*descriptor);
+    *descriptor = -1;
+    errno = saved;
+}
+
+bool descriptor_write_all(int descriptor, struct slice bytes)
+{
+    while (bytes.size) {
+        ssize_t written = write(descriptor, bytes.data, bytes.size);
+        if (written < 0 && errno != EINTR)
+            return false;
+        bytes = slice_after(bytes, written < 0 ? 0 : (size_t)written);
+    }
+    return true;
+}
+
+ssize_t descriptor_read_some(int descriptor, struct buffer *out)
+{
+    char *room = buffer_reserve(out, READ_SIZE);
+    if (!room) {
+        errno = ENOMEM;
+        return -1;
+    }
+    ssize_t size;
+    do
+        size = read(descriptor, room, READ_SIZE);
+    while (size < 0 && errno == EINTR);
+    out->size += size > 0 ? (size_t)size : 0;
+    return size;
+}
+
+bool descriptor_read_all(int descriptor, size_t size_max, struct buffer *out, struct error *error)
+{
+    ssize_t size;
+    while ((size = descriptor_read_some(descriptor, out)) > 0)
+        if (out->size > size_max)
+            return fail(error, STATUS_TOO_LARGE, "larger than the limit of %zu bytes", size_max);
+    return size == 0 || fail_errno(error, "cannot read");
+}
+
+int descriptor_holding(struct slice content)
+{
+    int descriptor = memfd_create("shoal", MFD_CLOEXEC);
+    if (descriptor >= 0 && (!descriptor_write_all(descriptor, content) || lseek(descriptor, 0, SEEK_SET) < 0))
+        descriptor_close(&descriptor);
+    return descriptor;
+}
+
+bool file_read(int directory, const char *path, size_t size_max, struct buffer *out, struct error *error)
+{
+    DESCRIPTOR_AUTO int descriptor = openat(directory, path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return fail(error, errno == ENOENT ? STATUS_NOT_FOUND : STATUS_FAILED, "%s: %s", path, strerror(errno));
+    return descriptor_read_all(descriptor, size_max, out, error) || fail_within(error, "%s", path);
+}
+
+bool file_replace(int directory, const char *name, struct slice content, struct error *error)
+{
+    char draft[NAME_MAX + 1];
+    snprintf(draft, sizeof draft, "%s.new", name);
+    DESCRIPTOR_AUTO int descriptor = openat(directory, draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (descriptor < 0 || !descriptor_write_all(descriptor, content) || fsync(descriptor) < 0 ||
+        renameat(directory, draft, directory, name) < 0 || fsync(directory) < 0)
+        return fail_errno(error, "cannot write %s", name);
+    return true;
+}
+
+bool directory_make(const char *path, struct error *error)
+{
+    ARENA_AUTO struct arena arena = { 0 };
+    char *partial = arena_format(&arena, "%s/", path);
+    for (char *slash = strchr(partial + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (mkdir(partial, 0700) < 0 && errno != EEXIST)
+            return fail_errno(error, "cannot make the directory %s", partial);
+        *slash = '/';
+    }
+    return true;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *position)
+{
+    return remove(path) < 0 && errno != ENOENT ? -1 : 0;
+}
+
+bool directory_remove(const char *path, struct error *error)
+{
+    if (nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) < 0 && errno != ENOENT)
+        return fail_errno(error, "cannot remove %s", path);
+    return true;
+}
+
+bool path_is_within(const char *path, const char *directory)
+{
+    size_t size = strcmp(directory, "/") == 0 ? 0 : strlen(directory);
+    return strncmp(path, directory, size) == 0 && (path[size] == '/' || path[size] == '\0');
+}

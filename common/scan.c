@@ -1,0 +1,229 @@
+#include "common/scan.h"
+
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
+#include "common/utf8.h"
+
+static bool stop(struct scanner *scanner, enum scan_failure failure)
+{
+    if (!scanner->failure)
+        scanner->failure = failure;
+    return false;
+}
+
+/* The next byte after white space, or NUL at the end. */
+static inline char peek(struct scanner *scanner)
+{
+    for (; scanner->at < scanner->end; scanner->at++) {
+        char byte = *scanner->at;
+        if (byte > ' ' || (byte != ' ' && byte != '\n' && byte != '\r' && byte != '\t'))
+            return byte;
+    }
+    return '\0';
+}
+
+static inline bool accept(struct scanner *scanner, char byte)
+{
+    bool found = scanner->at < scanner->end && *scanner->at == byte;
+    scanner->at += found;
+    return found;
+}
+
+const char *scan_skip_plain_scalar(const char *at, const char *end)
+{
+    while (at < end && (signed char)*at >= ' ' && *at != '"' && *at != '\\')
+        at++;
+    return at;
+}
+
+static inline const char *skip_plain(const char *at, const char *end)
+{
+#ifdef __SSE2__
+    for (; end - at >= 16; at += 16) {
+        __m128i bytes = _mm_loadu_si128((const void *)at);
+        /* The comparison is signed, so it catches both control characters and everything past ASCII. */
+        __m128i special = _mm_cmplt_epi8(bytes, _mm_set1_epi8(' '));
+        special = _mm_or_si128(special, _mm_cmpeq_epi8(bytes, _mm_set1_epi8('"')));
+        special = _mm_or_si128(special, _mm_cmpeq_epi8(bytes, _mm_set1_epi8('\\')));
+        unsigned found = (unsigned)_mm_movemask_epi8(special);
+        if (found)
+            return at + __builtin_ctz(found);
+    }
+#endif
+    return scan_skip_plain_scalar(at, end);
+}
+
+const char *scan_skip_plain(const char *at, const char *end)
+{
+    return skip_plain(at, end);
+}
+
+static bool is_hex(char byte)
+{
+    return (byte >= '0' && byte <= '9') || ((byte | 0x20) >= 'a' && (byte | 0x20) <= 'f');
+}
+
+/* 0 if the backslash at `at` starts no valid escape. */
+static size_t escape_size(const char *at, const char *end)
+{
+    if (end - at >= 6 && at[1] == 'u')
+        return is_hex(at[2]) && is_hex(at[3]) && is_hex(at[4]) && is_hex(at[5]) ? 6 : 0;
+    return end - at >= 2 && at[1] && strchr("\"\\/bfnrt", at[1]) ? 2 : 0;
+}
+
+static inline bool scan_quoted(struct scanner *scanner, struct json *value)
+{
+    const char *start = scanner->at, *at = start + 1, *end = scanner->end;
+    bool escaped = false;
+    while ((at = skip_plain(at, end)) < end && *at != '"') {
+        bool is_wide = (signed char)*at < 0;
+        size_t size = is_wide       ? utf8_character_size((struct slice){ at, (size_t)(end - at) })
+                      : *at == '\\' ? escape_size(at, end)
+                                    : 0;
+        if (!size) {
+            scanner->at = at;
+            return stop(scanner, is_wide ? SCAN_ENCODING : SCAN_SYNTAX);
+        }
+        escaped |= !is_wide;
+        at += size;
+    }
+    scanner->at = at;
+    if (!accept(scanner, '"'))
+        return stop(scanner, SCAN_SYNTAX);
+    *value = (struct json){ { start, (size_t)(at + 1 - start) }, KIND_STRING, escaped };
+    return true;
+}
+
+static bool scan_digits(struct scanner *scanner)
+{
+    const char *start = scanner->at;
+    while (scanner->at < scanner->end && *scanner->at >= '0' && *scanner->at <= '9')
+        scanner->at++;
+    return scanner->at > start || stop(scanner, SCAN_SYNTAX);
+}
+
+static bool scan_numeral(struct scanner *scanner)
+{
+    accept(scanner, '-');
+    if (!accept(scanner, '0') && !scan_digits(scanner))
+        return false;
+    if (accept(scanner, '.') && !scan_digits(scanner))
+        return false;
+    if (!accept(scanner, 'e') && !accept(scanner, 'E'))
+        return true;
+    if (!accept(scanner, '+'))
+        accept(scanner, '-');
+    return scan_digits(scanner);
+}
+
+static bool scan_word(struct scanner *scanner, struct slice word)
+{
+    if (!slice_starts_with((struct slice){ scanner->at, (size_t)(scanner->end - scanner->at) }, word))
+        return stop(scanner, SCAN_SYNTAX);
+    scanner->at += word.size;
+    return true;
+}
+
+struct scanner scan_begin(struct slice text, unsigned depth_max)
+{
+    const char *start = text.data ? text.data : "";
+    return (struct scanner){ .at = start, .end = start + text.size, .depth_left = depth_max };
+}
+
+bool scan_enter(struct scanner *scanner, char bracket)
+{
+    if (scanner->failure || peek(scanner) != bracket)
+        return false;
+    if (!scanner->depth_left)
+        return stop(scanner, SCAN_TOO_DEEP);
+    scanner->depth_left--;
+    scanner->at++;
+    scanner->just_entered = true;
+    return true;
+}
+
+static inline bool scan_next(struct scanner *scanner, char closing)
+{
+    if (scanner->failure)
+        return false;
+    bool is_first = scanner->just_entered;
+    scanner->just_entered = false;
+    if (peek(scanner) == closing) {
+        scanner->at++;
+        scanner->depth_left++;
+        return false;
+    }
+    return is_first || accept(scanner, ',') || stop(scanner, SCAN_SYNTAX);
+}
+
+bool scan_next_element(struct scanner *scanner)
+{
+    return scan_next(scanner, ']');
+}
+
+bool scan_next_key(struct scanner *scanner, struct json *key)
+{
+    if (!scan_next(scanner, '}'))
+        return false;
+    if (peek(scanner) != '"' || !scan_quoted(scanner, key) || peek(scanner) != ':')
+        return stop(scanner, SCAN_SYNTAX);
+    scanner->at++;
+    return true;
+}
+
+/* Consumes any value but a string, and tells its kind. */
+static enum kind scan_unquoted(struct scanner *scanner, char first)
+{
+    struct json inner;
+    switch (first) {
+    case '{':
+        for (scan_enter(scanner, '{'); scan_next_key(scanner, &inner);)
+            scan_value(scanner, &inner);
+        return KIND_OBJECT;
+    case '[':
+        for (scan_enter(scanner, '['); scan_next_element(scanner);)
+            scan_value(scanner, &inner);
+        return KIND_ARRAY;
+    case 't':
+    case 'f':
+        scan_word(scanner, first == 't' ? SLICE("true") : SLICE("false"));
+        return KIND_BOOLEAN;
+    case 'n':
+        scan_word(scanner, SLICE("null"));
+        return KIND_NULL;
+    default:
+        scan_numeral(scanner);
+        return KIND_NUMBER;
+    }
+}
+
+bool scan_value(struct scanner *scanner, struct json *value)
+{
+    if (scanner->failure)
+        return false;
+    char first = peek(scanner);
+    if (first == '"')
+        return scan_quoted(scanner, value);
+    const char *start = scanner->at;
+    enum kind kind = scan_unquoted(scanner, first);
+    *value = (struct json){ { start, (size_t)(scanner->at - start) }, kind, false };
+    return !scanner->failure;
+}
+
+bool scan_finish(struct scanner *scanner)
+{
+    if (scanner->failure)
+        return false;
+    peek(scanner);
+    return scanner->at == scanner->end || stop(scanner, SCAN_SYNTAX);
+}
+
+enum scan_failure scan_document(struct slice text, struct json *value)
+{
+    struct scanner scanner = scan_begin(text, SCAN_DEPTH_MAX);
+    if (!scan_value(&scanner, value) || !scan_finish(&scanner))
+        *value = (struct json){ 0 };
+    return scanner.failure;
+}

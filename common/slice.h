@@ -1,0 +1,59 @@
+/* A borrowed run of bytes. It may hold NUL and need not end with one. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <string.h>
+
+struct slice {
+    const char *data; /* NULL means absent, which differs from empty. */
+    size_t size;
+};
+
+#define SLICE(literal) ((struct slice){ "" literal, sizeof(literal) - 1 })
+#define NO_SLICE ((struct slice){ NULL, 0 })
+/* The two arguments of "%.*s". */
+#define SLICE_ARGS(slice) (int)(slice).size, (slice).data ? (slice).data : ""
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+/* Accepts NULL, which gives an absent slice. */
+static inline struct slice slice_of(const char *text)
+{
+    return (struct slice){ text, text ? strlen(text) : 0 };
+}
+
+static inline bool slice_equals(struct slice left, struct slice right)
+{
+    return left.size == right.size && (left.size == 0 || memcmp(left.data, right.data, left.size) == 0);
+}
+
+static inline bool slice_is(struct slice slice, const char *text)
+{
+    return slice_equals(slice, slice_of(text));
+}
+
+static inline bool slice_starts_with(struct slice slice, struct slice prefix)
+{
+    return slice.size >= prefix.size && slice_equals((struct slice){ slice.data, prefix.size }, prefix);
+}
+
+static inline struct slice slice_after(struct slice slice, size_t count)
+{
+    return count ? (struct slice){ slice.data + count, slice.size - count } : slice;
+}
+
+static inline struct slice slice_head(struct slice slice, size_t size_max)
+{
+    return (struct slice){ slice.data, slice.size < size_max ? slice.size : size_max };
+}
+
+/* Returns what precedes the first separator, and leaves what follows it in `rest`: absent after the last piece. */
+static inline struct slice slice_split(struct slice *rest, char separator)
+{
+    struct slice piece = *rest;
+    const char *found = piece.size ? memchr(piece.data, separator, piece.size) : NULL;
+    if (found)
+        piece.size = (size_t)(found - piece.data);
+    *rest = found ? slice_after(*rest, piece.size + 1) : NO_SLICE;
+    return piece;
+}
