@@ -1,0 +1,204 @@
+/* The rules of an agent's life. */
+#include "session/member.h"
+
+#include <inttypes.h>
+
+#include "common/memory.h"
+#include "session/internal.h"
+
+enum {
+    NAMES_LISTED_SIZE = 300,
+};
+
+struct member *member_find(const struct session *session, struct slice name)
+{
+    return table_find(&session->members, name);
+}
+
+void members_list_names(const struct session *session, struct buffer *out)
+{
+    size_t unlisted = 0;
+    TABLE_EACH (struct member, member, &session->members) {
+        if (out->size + member->name.size > NAMES_LISTED_SIZE)
+            unlisted++;
+        else
+            buffer_format(out, "%s%s", out->size ? ", " : "", member->name.data);
+    }
+    if (unlisted)
+        buffer_format(out, " and %zu more", unlisted);
+}
+
+struct member *member_require(const struct session *session, struct slice name, struct error *error)
+{
+    struct member *member = member_find(session, name);
+    if (member && member != session->orchestrator)
+        return member;
+    BUFFER_AUTO struct buffer names = { 0 };
+    members_list_names(session, &names);
+    error_set(error, STATUS_NOT_FOUND, "no agent is named '%.*s'; the session has: %s",
+              SLICE_ARGS(slice_head(name, NAME_SIZE_MAX)), buffer_text(&names));
+    return NULL;
+}
+
+static bool never_ran(const struct member *member)
+{
+    return member->phase == PHASE_ENDED && slice_is(member->ending.reason, "spawn_failed");
+}
+
+bool member_check_joinable(const struct session *session, struct slice name, size_t joining, struct error *error)
+{
+    if (!name_check(name, "name", error))
+        return false;
+    const struct member *holder = member_find(session, name);
+    if (holder == session->orchestrator)
+        return fail(error, STATUS_NAME_IN_USE, "Reserved name: " ORCHESTRATOR);
+    if (holder && !never_ran(holder))
+        return fail(error, STATUS_NAME_IN_USE, "Sandbox already registered: %.*s", SLICE_ARGS(name));
+    if (!holder && session->members.count + joining > session->limits->agents)
+        return fail(error, STATUS_LIMIT_REACHED, "Max sandboxes per session reached (%" PRIu64 ")",
+                    session->limits->agents);
+    return true;
+}
+
+static struct member *join(struct session *session, struct record *record)
+{
+    struct member *failed = member_find(session, record->name);
+    if (failed)
+        member_unregister(session, failed);
+    record->id = session->last_member_serial + 1;
+    session_commit(session, record);
+    return member_find(session, record->name);
+}
+
+struct member *member_register(struct session *session, struct slice name, struct slice sandbox_id, struct error *error)
+{
+    if (!member_check_joinable(session, name, 0, error) || !name_check(sandbox_id, "sandboxId", error))
+        return NULL;
+    return join(session, &(struct record){ .type = RECORD_REGISTERED, .name = name, .key = sandbox_id });
+}
+
+struct member *member_spawn(struct session *session, const struct spawn *spawn)
+{
+    return join(session, &(struct record){ .type = RECORD_SPAWNED,
+                                           .name = spawn->name,
+                                           .key = spawn->sandbox_id,
+                                           .label = spawn->provider,
+                                           .value = spawn->plan,
+                                           .target = spawn->parent,
+                                           .count = 1,
+                                           .limit = spawn->attempts_max,
+                                           .deadline_ms = spawn->deadline_ms,
+                                           .flags = spawn->may_spawn ? FLAG_MAY_SPAWN : 0 });
+}
+
+/* Lets others go on without waiting for an agent that has stopped working. */
+static void release_holdings(struct session *session, const struct member *member)
+{
+    context_release_claims(session, member->name);
+    queues_release_leases(session, member->name);
+}
+
+void member_unregister(struct session *session, struct member *member)
+{
+    release_holdings(session, member);
+    questions_abandon(session, member->name, "was unregistered");
+    if (member->phase != PHASE_ENDED)
+        mail_report_unread(session, member, "unregistered");
+    mail_drop(session, member);
+    /* The record outlives the member, so it cannot borrow from it. */
+    ARENA_AUTO struct arena arena = { 0 };
+    struct record record = { .type = RECORD_UNREGISTERED, .name = slice_of(arena_text(&arena, member->name)) };
+    if (member_is_spawned(member))
+        record.key = slice_of(arena_text(&arena, member->sandbox_id));
+    session_commit(session, &record);
+}
+
+static bool may_restart(const struct session *session, const struct member *member, struct slice status)
+{
+    bool has_time = !member->deadline_ms || session->now_ms < member->deadline_ms;
+    return slice_is(status, "failure") && member->attempt < member->attempts_max && !member->stop_reason.size &&
+           has_time;
+}
+
+void member_complete(struct session *session, struct member *member, struct slice status, struct slice summary)
+{
+    if (member->completion.time_ms)
+        return;
+    session_commit(session, &(struct record){ .type = RECORD_COMPLETED,
+                                              .name = member->name,
+                                              .label = status,
+                                              .value = summary,
+                                              .key = SLICE("reported"),
+                                              .flags = may_restart(session, member, status) ? 0 : FLAG_SETTLES });
+    /* This is the only end that Shoal learns of for an agent it did not spawn. */
+    if (!member_is_spawned(member))
+        release_holdings(session, member);
+}
+
+void member_started(struct session *session, struct member *member, uint64_t attempt)
+{
+    if (member->phase == PHASE_STARTING && attempt == member->attempt)
+        session_commit(session, &(struct record){ .type = RECORD_STARTED, .name = member->name, .count = attempt });
+}
+
+void member_ask_stop(struct session *session, struct member *member, struct slice reason)
+{
+    if (member_has_sandbox(member) && !member->stop_reason.size)
+        session_commit(session, &(struct record){ .type = RECORD_STOP_ASKED, .name = member->name, .key = reason });
+}
+
+static struct slice status_of(const struct member *member, struct ending ending)
+{
+    if (member->completion.time_ms)
+        return member->completion.status;
+    if (slice_is(ending.reason, "cancelled"))
+        return SLICE("cancelled");
+    bool succeeded = slice_is(ending.reason, "exited") && ending.has_exit_code && ending.exit_code == 0;
+    return succeeded ? SLICE("success") : SLICE("failure");
+}
+
+void member_ended(struct session *session, struct member *member, uint64_t attempt, struct ending ending,
+                  struct slice detail)
+{
+    if (!member_has_sandbox(member) || attempt != member->attempt)
+        return;
+    release_holdings(session, member);
+    struct slice status = status_of(member, ending);
+    struct record record = { .name = member->name,
+                             .key = ending.reason,
+                             .code = ending.has_exit_code ? ending.exit_code + 1 : 0,
+                             .signal = ending.signal };
+    bool is_hopeless = slice_is(ending.reason, "spawn_failed") || slice_is(ending.reason, "timed_out");
+    if (!is_hopeless && may_restart(session, member, status)) {
+        record.type = RECORD_RESTARTED;
+        record.count = attempt + 1;
+        session_commit(session, &record);
+        return;
+    }
+    if (!member->completion.time_ms) {
+        struct record completed = record;
+        completed.type = RECORD_COMPLETED;
+        completed.label = status;
+        completed.value = detail;
+        completed.flags = FLAG_SETTLES;
+        session_commit(session, &completed);
+    }
+    record.type = RECORD_ENDED;
+    record.flags = member->completion.is_final ? 0 : FLAG_SETTLES;
+    session_commit(session, &record);
+    questions_abandon(session, member->name, "has ended");
+    mail_report_unread(session, member, "ended");
+}
+
+void members_cancel(struct session *session)
+{
+    TABLE_EACH (struct member, member, &session->members) {
+        member_ask_stop(session, member, SLICE("cancelled"));
+        if (member->phase == PHASE_REGISTERED && !member->completion.time_ms)
+            session_commit(session, &(struct record){ .type = RECORD_COMPLETED,
+                                                      .name = member->name,
+                                                      .label = SLICE("cancelled"),
+                                                      .key = SLICE("cancelled"),
+                                                      .flags = FLAG_SETTLES });
+    }
+}

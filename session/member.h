@@ -1,0 +1,95 @@
+/* The agents of a session and how each one ended. The orchestrator is a member too, so that it has a mailbox. */
+#pragma once
+
+#include "session/lane.h"
+#include "session/session.h"
+
+enum phase {
+    PHASE_ORCHESTRATOR,
+    PHASE_REGISTERED, /* Runs somewhere that Shoal does not manage. */
+    PHASE_STARTING,
+    PHASE_RUNNING,
+    PHASE_ENDED,
+};
+
+enum lane_kind {
+    LANE_STEER,
+    LANE_NORMAL,
+    LANE_PARKED, /* Dead letters. They are never offered, and count against the mailbox's limits. */
+    LANE_COUNT,
+};
+
+struct mailbox {
+    struct lane lanes[LANE_COUNT];
+    size_t count, bytes;
+    uint64_t due_ms; /* No fetched message is due back before this; 0 if none is out. */
+};
+
+/* How a sandbox ended. */
+struct ending {
+    struct slice reason;
+    bool has_exit_code;
+    uint64_t exit_code, signal;
+};
+
+struct completion {
+    uint64_t time_ms; /* 0 until there is one. */
+    struct slice status, summary, reason;
+    bool is_final; /* Not while a failed attempt may still be restarted. */
+};
+
+struct member {
+    struct table_entry entry;
+    struct slice name, sandbox_id;
+    uint64_t serial; /* Its token derives from this, so a later agent of the same name has another. */
+    uint64_t joined_ms;
+    enum phase phase;
+    struct mailbox mailbox;
+    struct completion completion;
+
+    /* Spawned agents only. */
+    struct slice provider, plan, parent, stop_reason;
+    uint64_t attempt, attempts_max, deadline_ms, flags, ended_ms;
+    struct ending ending;
+};
+
+struct spawn {
+    struct slice name, sandbox_id, provider, parent;
+    struct slice plan; /* Opaque here: what the provider needs, sealed by the host. */
+    uint64_t attempts_max, deadline_ms;
+    bool may_spawn;
+};
+
+/* Finds the orchestrator too. */
+struct member *member_find(const struct session *session, struct slice name);
+/* An agent, or NULL with an error that lists the names there are. */
+struct member *member_require(const struct session *session, struct slice name, struct error *error);
+void members_list_names(const struct session *session, struct buffer *out);
+
+static inline bool member_is_spawned(const struct member *member)
+{
+    return member->phase >= PHASE_STARTING;
+}
+
+static inline bool member_has_sandbox(const struct member *member)
+{
+    return member->phase == PHASE_STARTING || member->phase == PHASE_RUNNING;
+}
+
+/* Whether `name` is free, with a seat for it after `joining` others. A name whose spawn failed is free again. */
+bool member_check_joinable(const struct session *session, struct slice name, size_t joining, struct error *error);
+struct member *member_register(struct session *session, struct slice name, struct slice sandbox_id,
+                               struct error *error);
+/* Call member_check_joinable first. */
+struct member *member_spawn(struct session *session, const struct spawn *spawn);
+/* Frees the member. It must have no sandbox. */
+void member_unregister(struct session *session, struct member *member);
+
+/* The rest are safe to repeat, and ignore news of an attempt that is over. */
+void member_complete(struct session *session, struct member *member, struct slice status, struct slice summary);
+void member_started(struct session *session, struct member *member, uint64_t attempt);
+/* `reason` is what the agent's end will be called: "killed" or "cancelled". */
+void member_ask_stop(struct session *session, struct member *member, struct slice reason);
+/* Restarts the agent if it failed and has attempts left. `detail` becomes the summary if it reported none. */
+void member_ended(struct session *session, struct member *member, uint64_t attempt, struct ending ending,
+                  struct slice detail);
