@@ -1,0 +1,133 @@
+# make          shoal, shoal-agent and libshoal, in build/
+# make demo     installs what is missing, builds, and runs a team
+# make test     the same for the tests; SANITIZE=address,undefined builds and tests a variant
+# make lint | fuzz | bench | crash-test | install | clean
+
+PREFIX  ?= /usr/local
+RELEASE := $(shell sed -n 's/.*SHOAL_RELEASE "\(.*\)"/\1/p' common/version.h)
+comma   := ,
+OUT     ?= build
+BUILD   := $(OUT)$(if $(SANITIZE),/$(subst $(comma),-,$(SANITIZE)))
+PYTHON  ?= /usr/bin/python3
+MAKEFLAGS += --no-print-directory -j$(shell nproc)
+
+CFLAGS   ?= -O2 -g
+LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I.
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
+            -Wno-unused-parameter -Wno-missing-field-initializers -Wno-missing-braces $(if $(CI),-Werror)
+COMPILE  := $(LANGUAGE) $(WARNINGS) -MMD -MP -fstack-protector-strong $(CPPFLAGS)
+HOSTED   := $(CFLAGS) $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer, \
+                                       -D_FORTIFY_SOURCE=2 -flto=auto)
+SMALL    := -Os -ffunction-sections -fdata-sections -fvisibility=hidden
+LIBS     := -lwebsockets -luv -lnng -lhiredis -lyaml -lcrypto -lcurl -pthread
+
+LIBC_COMMON := $(filter-out common/actor.c,$(wildcard common/*.c))
+LIBRARY     := $(wildcard agent-client/lib/*.c)
+COMMANDS    := $(wildcard agent-client/commands/*.c)
+AGENT       := agent-client/main.c $(wildcard agent-client/sandbox/*.c) $(COMMANDS) $(LIBRARY) $(LIBC_COMMON)
+CORE        := $(filter-out broker/cli/main.c,$(wildcard common/*.c session/*.c providers/*.c providers/*/*.c \
+                                                         broker/*.c broker/*/*.c)) $(COMMANDS) $(LIBRARY)
+FUZZED      := $(LIBC_COMMON) $(LIBRARY) $(COMMANDS) $(wildcard session/*.c) broker/envelope.c broker/document.c \
+               broker/doors/chunked.c broker/store/entry.c
+hosted       = $(patsubst %.c,$(BUILD)/hosted/%.o,$(1))
+
+.PHONY: all demo test run-test crash-test run-crash-test lint fuzz bench install clean
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/bin/shoal $(BUILD)/bin/shoal-agent $(OUT)/lib/libshoal.a $(OUT)/lib/libshoal.so
+
+$(BUILD)/hosted/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(COMPILE) $(HOSTED) -c $< -o $@
+$(OUT)/musl/%.o: %.c
+	@mkdir -p $(@D)
+	musl-gcc $(COMPILE) $(SMALL) -c $< -o $@
+$(OUT)/library/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(COMPILE) $(SMALL) -fPIC -c $< -o $@
+
+$(BUILD)/bin/shoal: $(call hosted,broker/cli/main.c $(CORE))
+	@mkdir -p $(@D)
+	$(CC) $(HOSTED) $(LDFLAGS) -Wl,-z,relro,-z,now $^ $(LIBS) -o $@
+
+# It runs inside sandboxes, so it is static in every variant. The sanitizers get a twin of it for the tests to call.
+$(BUILD)/bin/shoal-agent: $(AGENT:%.c=$(OUT)/musl/%.o)
+	@mkdir -p $(@D)
+	musl-gcc -static -s -Wl,--gc-sections $^ -o $@
+$(BUILD)/tests/shoal-agent: $(call hosted,$(AGENT))
+	@mkdir -p $(@D)
+	$(CC) $(HOSTED) $^ -pthread -o $@
+
+# One object in which only shoal_* is global, so that a host program may have its own buffer_append.
+$(OUT)/library/shoal.o: $(patsubst %.c,$(OUT)/library/%.o,$(LIBRARY) $(LIBC_COMMON))
+	$(LD) -r --gc-sections --gc-keep-exported $^ -o $@
+	objcopy --localize-hidden $@
+$(OUT)/lib/libshoal.a: $(OUT)/library/shoal.o
+	@mkdir -p $(@D)
+	$(AR) rcs $@ $<
+$(OUT)/lib/libshoal.so: $(OUT)/library/shoal.o
+	@mkdir -p $(@D)
+	$(CC) -shared -s -Wl,--gc-sections,-soname,libshoal.so.0 $< -o $@.0
+	ln -sf libshoal.so.0 $@
+
+$(BUILD)/tests/unit: $(call hosted,$(wildcard tests/unit/*.c) $(CORE))
+	@mkdir -p $(@D)
+	$(CC) $(HOSTED) $^ $(LIBS) -lcriterion -o $@
+$(BUILD)/bench/load: $(call hosted,$(wildcard bench/*.c) $(LIBRARY) $(LIBC_COMMON))
+	@mkdir -p $(@D)
+	$(CC) $(HOSTED) $^ -pthread -o $@
+$(OUT)/fuzz/%: tests/fuzz/%.c $(FUZZED) $(wildcard */*.h */*/*.h)
+	@mkdir -p $(@D)
+	clang $(LANGUAGE) -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all $< $(FUZZED) -lyaml -o $@
+$(OUT)/demo/functions: docs/examples/survey/functions.c $(OUT)/lib/libshoal.a
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(WARNINGS) -Iagent-client $^ -o $@
+
+# Each of these installs first, and only then lets make look at what there is to build.
+demo:
+	@scripts/install-packages build run demo
+	@$(MAKE) -s all $(OUT)/demo/functions
+	SHOAL_DATA_DIR=$(OUT)/demo/data $(BUILD)/bin/shoal run docs/examples/survey/team.yaml
+
+test crash-test:
+	@scripts/install-packages build run test
+	@$(MAKE) -s run-$@
+TESTED := SHOAL_BUILD=$(abspath $(BUILD)) SHOAL_OUT=$(abspath $(OUT)) PYTHONDONTWRITEBYTECODE=1
+run-test: all $(BUILD)/tests/unit $(BUILD)/tests/shoal-agent $(OUT)/demo/functions
+	$(BUILD)/tests/unit
+	$(TESTED) $(PYTHON) tests/wire/run.py $(ONLY)
+run-crash-test: all
+	$(TESTED) $(PYTHON) tests/wire/crash.py $(KILLS)
+
+FUZZ_SECONDS ?= 60
+fuzz:
+	@scripts/install-packages build fuzz
+	@$(MAKE) -s $(patsubst tests/fuzz/%.c,run-fuzz-%,$(wildcard tests/fuzz/*.c))
+run-fuzz-%: $(OUT)/fuzz/%
+	@mkdir -p $<.corpus
+	$< -max_total_time=$(FUZZ_SECONDS) -artifact_prefix=$<. $<.corpus $(wildcard tests/fuzz/seeds/$*) >$<.log 2>&1 \
+	    || { tail -n 40 $<.log; exit 1; }
+	@echo "$*: $$(tail -n 1 $<.log)"
+
+bench:
+	@scripts/install-packages build run bench
+	@$(MAKE) -s all $(BUILD)/bench/load
+	PYTHONDONTWRITEBYTECODE=1 $(PYTHON) bench/run.py --build $(BUILD) $(BENCH)
+
+lint:
+	@scripts/install-packages build test lint
+	@scripts/lint
+
+install: all
+	install -D -m 755 -t $(DESTDIR)$(PREFIX)/bin $(BUILD)/bin/shoal $(BUILD)/bin/shoal-agent
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include agent-client/shoal.h
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/lib $(OUT)/lib/libshoal.a $(OUT)/lib/libshoal.so.0
+	ln -sf libshoal.so.0 $(DESTDIR)$(PREFIX)/lib/libshoal.so
+	install -d $(DESTDIR)$(PREFIX)/lib/pkgconfig
+	sed 's|@PREFIX@|$(PREFIX)|; s|@RELEASE@|$(RELEASE)|' agent-client/shoal.pc.in >$(DESTDIR)$(PREFIX)/lib/pkgconfig/shoal.pc
+
+clean:
+	rm -rf $(OUT)
+
+-include $(shell find $(OUT) -name '*.d' 2>/dev/null)

@@ -1,0 +1,12 @@
+/* The actors that come with Shoal, and running them as threads of the broker. */
+#pragma once
+
+#include "broker/broker.h"
+#include "common/actor.h"
+
+/* NULL if there is no such kind. */
+const struct actor_kind *actor_kind_find(const char *name);
+
+bool actor_threads_start(struct broker *broker, struct error *error);
+bool actor_threads_are_attached(struct broker *broker);
+void actor_threads_stop(struct broker *broker);

@@ -1,0 +1,17 @@
+/* From what a caller shows to who it is. */
+#pragma once
+
+#include "broker/peer.h"
+
+struct claim {
+    struct slice token, session_id, name;
+    unsigned protocol;
+    bool is_orchestrator;
+    bool may_create;     /* An unknown session. */
+    bool is_registering; /* The name need not be registered yet. */
+};
+
+/* Gives the peer its credential and its seat. On failure it has neither, and may try again. */
+bool auth_admit(struct peer *peer, const struct claim *claim, struct error *error);
+/* For a door whose every request brings credentials. Fills in the rest of the claim from the call. */
+bool auth_admit_call(struct call *call, struct claim claim);

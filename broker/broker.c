@@ -1,0 +1,230 @@
+#include "broker/broker.h"
+
+#include <malloc.h>
+#include <signal.h>
+#include <sys/resource.h>
+
+#include "broker/actor_threads.h"
+#include "broker/actors.h"
+#include "broker/call.h"
+#include "broker/data_directory.h"
+#include "broker/delivery.h"
+#include "broker/doors/listeners.h"
+#include "broker/doors/nng.h"
+#include "common/clock.h"
+#include "common/encoding.h"
+#include "common/log.h"
+
+enum {
+    SWEEP_MS = 200,
+    TRIM_MS = 2000,
+    FIRST_CLIENT_PATIENCE_MS = 10000,
+};
+
+uint64_t broker_now_ms(struct broker *broker)
+{
+    if (broker->wall_read_at_ms != uv_now(&broker->loop)) {
+        broker->wall_read_at_ms = uv_now(&broker->loop);
+        broker->wall_ms = clock_wall_ms();
+    }
+    return broker->wall_ms;
+}
+
+void broker_settle(struct broker *broker)
+{
+    for (;;) {
+        struct parked *parked = LIST_FIRST_OF(&broker->ready_calls, struct parked, waiting);
+        struct seat *seat = LIST_FIRST_OF(&broker->touched_seats, struct seat, touched);
+        if (seat)
+            delivery_serve(seat);
+        else if (parked)
+            parked_resume(parked);
+        else
+            return;
+    }
+}
+
+static bool has_work(const struct broker *broker)
+{
+    return !list_is_empty(&broker->ready_calls) || !list_is_empty(&broker->touched_seats) ||
+           !list_is_empty(&broker->touched_rooms) || !list_is_empty(&broker->flushing_peers);
+}
+
+static void begin_serving(struct broker *broker)
+{
+    if (!broker->store.was_up || !actor_threads_are_attached(broker))
+        return;
+    broker->is_serving = true;
+    broker->started_ms = uv_now(&broker->loop);
+    listeners_accept(broker->listeners);
+    broker->on_ready(broker);
+}
+
+/* The end of a turn: all that it changed goes to Redis in one write, and each connection gets one write too. */
+static void on_turn(uv_prepare_t *turn)
+{
+    struct broker *broker = turn->data;
+    do {
+        LIST_EACH (struct room, room, &broker->touched_rooms, touched)
+            room_settle(room);
+        broker_settle(broker);
+        journal_commit(&broker->store);
+        peers_flush(broker);
+        /* Writing out is what completes a delivery under protocol 1. */
+        journal_commit(&broker->store);
+        redis_flush(&broker->store.redis);
+    } while (has_work(broker));
+    if (!broker->is_serving && !broker->is_stopping)
+        begin_serving(broker);
+    if (broker->is_stopping && (!broker->store.is_up || journal_is_settled(&broker->store)))
+        uv_stop(&broker->loop);
+}
+
+static bool is_idle(const struct broker *broker)
+{
+    if (broker->connection_count ||
+        (!broker->had_client && uv_now(&broker->loop) - broker->started_ms < FIRST_CLIENT_PATIENCE_MS))
+        return false;
+    TABLE_EACH (struct room, room, &broker->rooms)
+        if (room->session->live_sandboxes)
+            return false;
+    return true;
+}
+
+static void on_sweep(uv_timer_t *timer)
+{
+    struct broker *broker = timer->data;
+    peers_sweep(broker);
+    if (!broker->is_serving || broker->is_stopping)
+        return;
+    listeners_accept(broker->listeners);
+    if (store_is_writable(&broker->store))
+        rooms_sweep(broker);
+    if (uv_now(&broker->loop) % TRIM_MS < SWEEP_MS && journal_is_settled(&broker->store) && !broker->connection_count)
+        malloc_trim(0);
+    if (broker->settings.until_idle && is_idle(broker))
+        broker->is_stopping = true;
+}
+
+static void on_signal(uv_signal_t *handle, int number)
+{
+    struct broker *broker = handle->data;
+    log_info("stopping; sandboxes keep running");
+    broker->is_stopping = true;
+}
+
+void broker_store_up(struct broker *broker)
+{
+    TABLE_EACH (struct room, room, &broker->rooms)
+        room_resume(room);
+    actors_store_up(broker);
+    peers_release(broker);
+}
+
+void broker_store_down(struct broker *broker)
+{
+    if (!broker->store.waits)
+        return;
+    /* What an actor was told may not have been stored. It attaches again once the store is back, and reconciles. */
+    actors_detach_all(broker);
+    peers_fail_held(broker);
+}
+
+void broker_abort(struct broker *broker, const struct error *error)
+{
+    broker->failure = *error;
+    broker->is_stopping = true;
+}
+
+static void prepare_process(void)
+{
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        /* libwebsockets keeps a table with a row for every possible descriptor. */
+        files.rlim_cur = lesser(files.rlim_max, 1 << 17);
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+    signal(SIGPIPE, SIG_IGN);
+    /* Output buffers come and go every turn, and must not each be mapped and unmapped. */
+    mallopt(M_MMAP_THRESHOLD, 8 << 20);
+    mallopt(M_TRIM_THRESHOLD, 16 << 20);
+    mallopt(M_ARENA_MAX, 2);
+    uint64_t seed[2];
+    if (random_fill(seed, sizeof seed))
+        table_seed(seed);
+}
+
+static void init(struct broker *broker)
+{
+    struct link *lists[] = { &broker->ready_calls,   &broker->touched_seats,   &broker->touched_rooms,
+                             &broker->holding_peers, &broker->throttled_peers, &broker->flushing_peers,
+                             &broker->timed_peers,   &broker->swept_rooms };
+    for (size_t index = 0; index < COUNT_OF(lists); index++)
+        list_init(lists[index]);
+    table_init(&broker->rooms);
+    table_init(&broker->actors);
+    table_init(&broker->jobs);
+    uv_loop_init(&broker->loop);
+    uv_prepare_init(&broker->loop, &broker->turn);
+    uv_timer_init(&broker->loop, &broker->sweep);
+    broker->turn.data = broker->sweep.data = broker;
+    uv_prepare_start(&broker->turn, on_turn);
+    uv_timer_start(&broker->sweep, on_sweep, SWEEP_MS, SWEEP_MS);
+    const int numbers[] = { SIGINT, SIGTERM };
+    for (size_t index = 0; index < COUNT_OF(numbers); index++) {
+        uv_signal_init(&broker->loop, &broker->signals[index]);
+        broker->signals[index].data = broker;
+        uv_signal_start(&broker->signals[index], on_signal, numbers[index]);
+    }
+}
+
+static bool start(struct broker *broker, struct error *error)
+{
+    struct settings *settings = &broker->settings;
+    struct arena *arena = &broker->arena;
+    settings->data_dir = data_directory_claim(data_directory_locate(settings->data_dir, arena), arena, error);
+    const char *master_key =
+        settings->data_dir ? data_directory_master_key(settings->data_dir, true, arena, error) : NULL;
+    const char *api_key = master_key ? data_directory_api_key(settings->data_dir, true, arena, error) : NULL;
+    return api_key && keyring_init(&broker->keyring, master_key, api_key, error) && listeners_start(broker, error) &&
+           store_start(&broker->store, broker, error) && nng_door_start(broker, error) &&
+           actor_threads_start(broker, error);
+}
+
+static void stop(struct broker *broker)
+{
+    broker->is_stopping = true;
+    uv_close((uv_handle_t *)&broker->turn, NULL);
+    uv_close((uv_handle_t *)&broker->sweep, NULL);
+    actor_threads_stop(broker);
+    listeners_stop(broker);
+    nng_door_stop(broker);
+    actors_detach_all(broker);
+    TABLE_EACH (struct room, room, &broker->rooms)
+        room_free(room, "the broker is stopping");
+    store_stop(&broker->store);
+    for (size_t index = 0; index < COUNT_OF(broker->signals); index++)
+        uv_close((uv_handle_t *)&broker->signals[index], NULL);
+    uv_run(&broker->loop, UV_RUN_DEFAULT);
+    listeners_free(broker);
+    uv_loop_close(&broker->loop);
+    actors_free(broker);
+    table_fini(&broker->rooms);
+    buffer_fini(&broker->result);
+    buffer_fini(&broker->scratch);
+    arena_fini(&broker->arena);
+}
+
+bool broker_run(const struct settings *settings, void (*on_ready)(const struct broker *broker), struct error *error)
+{
+    struct broker broker = { .settings = *settings, .on_ready = on_ready };
+    prepare_process();
+    init(&broker);
+    if (start(&broker, &broker.failure)) {
+        broker.failure.status = STATUS_OK;
+        uv_run(&broker.loop, UV_RUN_DEFAULT);
+    }
+    *error = broker.failure;
+    stop(&broker);
+    return error->status == STATUS_OK;
+}

@@ -1,0 +1,293 @@
+#include "broker/call.h"
+
+#include <inttypes.h>
+
+#include "broker/delivery.h"
+#include "broker/reply.h"
+#include "common/clock.h"
+#include "common/emit.h"
+
+enum {
+    BATCH_REQUESTS_MAX = 1000,
+    BATCH_REPLY_BYTES_MAX = 32 << 20,
+    RESULT_KEPT = 1 << 20,
+    /* A waiting call keeps its text. This allows a peer about 2,000 short ones. */
+    PARKED_OVERHEAD_BYTES = 16 * 1024,
+    PARKED_BYTES_MAX = 32 << 20,
+};
+
+/* Where a reply goes, and what it has to wait for. */
+struct destination {
+    struct peer *peer;
+    struct batch *batch;
+    struct slice id; /* Absent for a notification. */
+    uint64_t ticket;
+};
+
+static void send_nothing(struct peer *peer, uint64_t ticket)
+{
+    if (!peer->door->is_socket)
+        peer_send(peer, ticket, &SLICE(REPLY_NOTHING), 1);
+}
+
+static void batch_count_answer(struct peer *peer, struct batch *batch, bool is_wanted)
+{
+    if (--batch->unanswered)
+        return;
+    const struct slice parts[] = { SLICE("["), buffer_slice(&batch->replies), SLICE("]") };
+    const struct store *store = &peer->broker->store;
+    /* If the store has failed since the batch began, some of it may be undone, even if the store is back by now. */
+    bool is_doubtful = batch->ticket && batch->failures_before != store->failure_count;
+    uint64_t ticket = is_doubtful ? TICKET_LOST : store_pending(store, batch->ticket);
+    if (is_wanted && batch->replies.size)
+        peer_send(peer, ticket, parts, COUNT_OF(parts));
+    else if (is_wanted)
+        send_nothing(peer, ticket);
+    if (is_wanted && ticket != TICKET_LOST)
+        delivery_expect(peer, buffer_slice(&batch->handed));
+    buffer_fini(&batch->replies);
+    buffer_fini(&batch->handed);
+    free(batch);
+}
+
+static void deliver(const struct destination *to, const struct slice *parts, size_t part_count, struct slice handed)
+{
+    struct batch *batch = to->batch;
+    if (!batch && to->id.data) {
+        peer_send(to->peer, to->ticket, parts, part_count);
+        delivery_expect(to->peer, handed);
+    } else if (!batch) {
+        send_nothing(to->peer, to->ticket);
+    } else {
+        if (to->id.data)
+            emit_key(&batch->replies, NULL);
+        for (size_t index = 0; to->id.data && index < part_count; index++)
+            buffer_append(&batch->replies, parts[index]);
+        buffer_append(&batch->handed, handed);
+        batch->ticket = greater(batch->ticket, to->ticket);
+        batch_count_answer(to->peer, batch, true);
+    }
+}
+
+static void deliver_result(const struct destination *to, struct slice result, struct slice handed)
+{
+    const struct slice parts[] = { SLICE(REPLY_START), to->id, SLICE(",\"result\":"), result, SLICE("}") };
+    deliver(to, parts, COUNT_OF(parts), handed);
+}
+
+static void deliver_error(const struct destination *to, const struct error *error, struct slice details)
+{
+    BUFFER_AUTO struct buffer text = { 0 };
+    reply_emit_error(&text, to->id, error, details, to->peer->protocol);
+    struct slice part = buffer_slice(&text);
+    deliver(to, &part, 1, NO_SLICE);
+}
+
+void calls_refuse(struct peer *peer, const struct error *error)
+{
+    peer->refusal = error->status;
+    deliver_error(&(struct destination){ .peer = peer, .id = SLICE("null") }, error, NO_SLICE);
+}
+
+bool call_wait(struct call *call, struct link *waitlist, uint64_t wait_ms)
+{
+    if (!wait_ms || call->is_overdue)
+        return false;
+    call->waitlist = waitlist;
+    call->wait_ms = wait_ms;
+    return true;
+}
+
+static void parked_free(struct parked *parked)
+{
+    parked->peer->parked_bytes -= parked->request.size + PARKED_OVERHEAD_BYTES;
+    list_remove(&parked->waiting);
+    list_remove(&parked->of_peer);
+    handle_free(parked->timer);
+    slice_free(&parked->request);
+    slice_free(&parked->id);
+    free(parked);
+}
+
+static void on_overdue(uv_timer_t *timer)
+{
+    struct parked *parked = timer->data;
+    parked->is_overdue = true;
+    list_remove(&parked->waiting);
+    list_append(&parked->peer->broker->ready_calls, &parked->waiting);
+}
+
+static struct parked *parked_new(const struct call *call, const struct destination *to, struct slice request)
+{
+    struct parked *parked = memory_zeroed(sizeof *parked);
+    *parked = (struct parked){ .peer = call->peer,
+                               .batch = to->batch,
+                               .method = call->method,
+                               .request = slice_copy(request),
+                               .id = slice_copy(to->id),
+                               .timer = timer_new(&call->broker->loop, parked) };
+    call->peer->parked_bytes += request.size + PARKED_OVERHEAD_BYTES;
+    list_append(&call->peer->calls, &parked->of_peer);
+    uv_timer_start(parked->timer, on_overdue, call->wait_ms, 0);
+    return parked;
+}
+
+/* Even an error can show what is not stored yet, so it waits like a result. */
+static uint64_t ticket_of(const struct call *call)
+{
+    const struct store *store = &call->broker->store;
+    if (call->method && call->method->flags & METHOD_SHOWS_ALL)
+        return store_pending(store, store->latest_ticket);
+    const struct room *room = call->room ?: call->peer->room;
+    return room && room_is_usable(room) ? room_ticket(room) : 0;
+}
+
+/* `parked` is the call's earlier self, if it has waited before. */
+static void run(struct peer *peer, struct batch *batch, struct envelope *envelope, struct slice request,
+                struct parked *parked)
+{
+    struct error error;
+    struct call call = { .broker = peer->broker,
+                         .peer = peer,
+                         .envelope = envelope,
+                         .result = &peer->broker->result,
+                         .error = &error,
+                         .progress = parked ? parked->progress : 0,
+                         .is_overdue = parked && parked->is_overdue };
+    buffer_reset(call.result, RESULT_KEPT);
+    buffer_append_byte(call.result, '{');
+    bool succeeded = envelope_check(envelope, &error);
+    if (!succeeded && !batch)
+        peer->refusal = error.status;
+    if (succeeded && batch && !parked && batch->replies.size > BATCH_REPLY_BYTES_MAX)
+        succeeded =
+            fail(&error, STATUS_TOO_LARGE, "not run: the batch's replies passed %d bytes", BATCH_REPLY_BYTES_MAX);
+    succeeded = succeeded && call_dispatch(&call);
+    if (succeeded && call.waitlist && !parked && peer->parked_bytes > PARKED_BYTES_MAX)
+        succeeded = fail(&error, STATUS_LIMIT_REACHED, "too many of this connection's calls are waiting");
+    /* A refusal at the door is said even to a notification: there may be no other way to learn of it. */
+    struct destination to = { peer, batch, envelope->id.text, ticket_of(&call) };
+    if (!to.id.data && !batch && !succeeded && peer->refusal && !peer->door->is_socket)
+        to.id = SLICE("null");
+    if (succeeded && call.waitlist) {
+        parked = parked ?: parked_new(&call, &to, request);
+        parked->progress = call.progress;
+        list_append(call.waitlist, &parked->waiting);
+        parked = NULL;
+    } else if (succeeded) {
+        buffer_append_byte(call.result, '}');
+        deliver_result(&to, buffer_slice(call.result), buffer_slice(&call.handed));
+    } else {
+        deliver_error(&to, &error, buffer_slice(&call.details));
+    }
+    if (parked)
+        parked_free(parked);
+    arena_fini(&call.arena);
+    buffer_fini(&call.details);
+    buffer_fini(&call.handed);
+}
+
+static void run_checked(struct peer *peer, struct batch *batch, struct slice request, struct parked *parked)
+{
+    struct scanner scanner = scan_begin(request, SCAN_DEPTH_MAX);
+    struct envelope envelope;
+    envelope_scan(&scanner, &envelope);
+    run(peer, batch, &envelope, request, parked);
+}
+
+void parked_resume(struct parked *parked)
+{
+    list_remove(&parked->waiting);
+    run_checked(parked->peer, parked->batch, parked->request, parked);
+}
+
+static void parked_answer(struct parked *parked, struct slice result, const struct error *error, uint64_t ticket)
+{
+    struct destination to = { parked->peer, parked->batch, parked->id, ticket };
+    if (error)
+        deliver_error(&to, error, NO_SLICE);
+    else
+        deliver_result(&to, result, NO_SLICE);
+    parked_free(parked);
+}
+
+void parked_dismiss(struct parked *parked, const struct error *error)
+{
+    const struct room *room = parked->peer->room;
+    bool ends_empty = parked->method->flags & METHOD_POLLS && error->status == STATUS_UNAUTHORIZED;
+    parked_answer(parked, SLICE("{\"messages\":[]}"), ends_empty ? NULL : error,
+                  room && room_is_usable(room) ? room_ticket(room) : 0);
+}
+
+void parked_cancel(struct parked *parked)
+{
+    if (parked->batch)
+        batch_count_answer(parked->peer, parked->batch, false);
+    parked_free(parked);
+}
+
+void waitlist_wake(struct broker *broker, struct link *waitlist)
+{
+    LIST_EACH (struct parked, parked, waitlist, waiting) {
+        list_remove(&parked->waiting);
+        list_append(&broker->ready_calls, &parked->waiting);
+    }
+}
+
+void waitlist_answer(struct link *waitlist, struct slice result, const struct error *error)
+{
+    LIST_EACH (struct parked, parked, waitlist, waiting)
+        parked_answer(parked, result, error, 0);
+}
+
+static void run_batch(struct peer *peer, struct json requests)
+{
+    struct error error;
+    size_t count = scan_count(requests);
+    if (!count || count > BATCH_REQUESTS_MAX) {
+        error_set(&error, count ? STATUS_TOO_LARGE : STATUS_INVALID_REQUEST,
+                  "Invalid Request: a batch holds 1 to %d requests", BATCH_REQUESTS_MAX);
+        calls_refuse(peer, &error);
+        return;
+    }
+    struct batch *batch = memory_zeroed(sizeof *batch);
+    *batch = (struct batch){ .unanswered = 1, .failures_before = peer->broker->store.failure_count };
+    SCAN_EACH (entry, requests) {
+        batch->unanswered++;
+        run_checked(peer, batch, entry.value.text, NULL);
+        broker_settle(peer->broker);
+    }
+    batch_count_answer(peer, batch, true);
+}
+
+static void refuse_unreadable(struct peer *peer, const struct scanner *scanner, struct slice text, struct json id)
+{
+    struct destination to = { .peer = peer, .id = SLICE("null") };
+    struct error error;
+    error_set(&error, STATUS_PARSE_ERROR, "Parse error");
+    if (scanner->failure == SCAN_TOO_DEEP) {
+        error_set(&error, STATUS_TOO_LARGE, "the request is nested more than %" PRIu64 " levels deep",
+                  peer->broker->settings.depth.value);
+        to.id = id.kind == KIND_NUMBER || id.kind == KIND_STRING ? id.text : to.id;
+    }
+    BUFFER_AUTO struct buffer details = { 0 };
+    buffer_format(&details, ",\"offset\":%zu%s", text.size - (size_t)(scanner->end - scanner->at),
+                  scanner->failure == SCAN_ENCODING ? ",\"detail\":\"invalid UTF-8\"" : "");
+    peer->refusal = STATUS_PARSE_ERROR;
+    deliver_error(&to, &error, buffer_slice(&details));
+}
+
+enum scan_failure calls_receive(struct peer *peer, struct slice text)
+{
+    struct scanner scanner = scan_begin(text, (unsigned)peer->broker->settings.depth.value);
+    struct envelope envelope;
+    struct json whole = { 0 };
+    if (!envelope_scan(&scanner, &envelope) || !scan_finish(&scanner))
+        refuse_unreadable(peer, &scanner, text, envelope.id);
+    else if (!envelope.is_object && scan_document(text, &whole) == SCAN_FINE && whole.kind == KIND_ARRAY)
+        run_batch(peer, whole);
+    else
+        run(peer, NULL, &envelope, text, NULL);
+    broker_settle(peer->broker);
+    return scanner.failure;
+}

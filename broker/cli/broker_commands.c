@@ -1,0 +1,147 @@
+/* serve, up, down, status and actor. */
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "broker/actor_threads.h"
+#include "broker/cli/cli.h"
+#include "broker/data_directory.h"
+#include "common/log.h"
+#include "common/process.h"
+#include "common/units.h"
+
+enum {
+    STOP_PATIENCE_MS = 30000,
+};
+
+static void announce(const struct broker *broker)
+{
+    log_info("serving %s with durability %s; data in %s", broker->url, broker->settings.durability_name,
+             broker->settings.data_dir);
+    printf("shoal is listening on %s\n", broker->url);
+    fflush(stdout);
+}
+
+static bool run_serve(struct invocation *invocation)
+{
+    struct settings *settings = invocation->own_flags;
+    return settings_resolve(settings, &invocation->arena, error_of(invocation)) &&
+           broker_run(settings, announce, error_of(invocation));
+}
+
+static void print_warnings(struct invocation *invocation)
+{
+    SCAN_EACH (entry, scan_get(invocation->result, "warnings"))
+        fprintf(stderr, "warning: %s\n", scan_text(entry.value, &invocation->arena));
+}
+
+static bool run_up(struct invocation *invocation)
+{
+    struct settings *settings = invocation->own_flags;
+    if (!settings_resolve(settings, &invocation->arena, error_of(invocation)))
+        return false;
+    const char *directory = invocation->flags.data_dir = data_directory_locate(settings->data_dir, &invocation->arena);
+    bool was_up = data_directory_owner(directory);
+    pid_t process;
+    if (!(was_up ? cli_open(invocation, NULL) : cli_start_broker(invocation, invocation->arguments, &process)) ||
+        !invoke(invocation, "broker.status"))
+        return false;
+    if (was_up && scan_is_true(scan_get(invocation->result, "untilIdle")))
+        return fail(error_of(invocation), STATUS_FAILED,
+                    "a broker that `shoal run` started is using %s, and will stop by itself. To replace it now, run "
+                    "`shoal down` first: its agents keep running",
+                    directory);
+    print_warnings(invocation);
+    printf("shoal is %s on %s\n", was_up ? "already up, with the options it was started with," : "up",
+           member_text(invocation->result, "url", &invocation->arena));
+    return true;
+}
+
+static bool run_down(struct invocation *invocation)
+{
+    const char *directory = invocation->flags.data_dir = cli_data_directory(invocation);
+    pid_t process = data_directory_owner(directory);
+    uint64_t sandboxes = 0;
+    if (process < 0)
+        return fail(error_of(invocation), STATUS_FAILED, "the broker for %s runs in another container; stop it there",
+                    directory);
+    if (process && cli_open(invocation, NULL) && invoke(invocation, "broker.status"))
+        sandboxes = scan_number(scan_get(invocation->result, "sandboxes"));
+    if (process && kill(process, SIGTERM) < 0)
+        return fail_errno(error_of(invocation), "cannot stop the broker (pid %d)", (int)process);
+    for (uint64_t until_ms = clock_steady_ms() + STOP_PATIENCE_MS;
+         process && data_directory_owner(directory) == process; clock_sleep_ms(5))
+        if (!clock_left_ms(until_ms))
+            return fail(error_of(invocation), STATUS_TIMED_OUT, "the broker (pid %d) has not stopped yet",
+                        (int)process);
+    puts(process ? "shoal is down" : "shoal was not running");
+    if (sandboxes)
+        printf("%zu sandboxes keep running, and reconnect at the next `shoal up`\n", (size_t)sandboxes);
+    return true;
+}
+
+static bool run_status(struct invocation *invocation)
+{
+    static const char *const keys[] = { "url",   "version",  "pid",       "dataDir",     "durability",
+                                        "redis", "sessions", "sandboxes", "connections", "actors" };
+    if (!invoke(invocation, "broker.status"))
+        return false;
+    struct json status = invocation->result;
+    const char *trouble = member_text(status, "storeError", &invocation->arena);
+    invocation->exit_code = *trouble ? EXIT_FAILED : 0;
+    if (invocation->flags.json) {
+        print_json(status);
+        return true;
+    }
+    struct sheet sheet = { 0 };
+    SHEET_ROW(&sheet, "status", *trouble ? arena_format(&sheet.arena, "store unavailable: %s", trouble) : "up");
+    SHEET_ROW(&sheet, "uptime", units_describe_duration(scan_number(scan_get(status, "uptimeMs")), &sheet.arena));
+    for (size_t index = 0; index < COUNT_OF(keys); index++)
+        SHEET_ROW(&sheet, keys[index], member_text(status, keys[index], &sheet.arena));
+    sheet_print(&sheet);
+    print_warnings(invocation);
+    return true;
+}
+
+static bool run_actor(struct invocation *invocation)
+{
+    struct arena *arena = &invocation->arena;
+    struct error *error = error_of(invocation);
+    const struct actor_kind *kind = actor_kind_find(operand(invocation, 0));
+    if (!kind)
+        return fail(error, STATUS_INVALID_PARAMS, "the kinds of actor are provider and webhook");
+    const char *directory = cli_data_directory(invocation),
+               *master_key = data_directory_master_key(directory, false, arena, error);
+    struct keyring keyring;
+    struct address address;
+    int signals;
+    if (!master_key || !keyring_init(&keyring, master_key, NULL, error) ||
+        !process_take_stop_signals(&signals, error) ||
+        !address_of_path(arena_format(arena, "%s/" DATA_ACTOR_SOCKET, directory), &address, error))
+        return false;
+    struct token token = keyring_actor_token(&keyring);
+    struct actor_options options = { invocation->flags.attach
+                                         ?: arena_format(arena, "ipc://%s", address_path(&address)),
+                                     token.text, realpath(directory, arena_zeroed(arena, PATH_MAX)) ?: directory };
+    struct actor_loop *loop = actor_loop_start(kind, &options, error);
+    while (loop && !process_read_signal(signals))
+        poll(&(struct pollfd){ signals, POLLIN, 0 }, 1, -1);
+    actor_loop_stop(loop);
+    return loop;
+}
+
+/* clang-format off */
+const struct command broker_commands[] = {
+    { "serve", "", "Run the broker in the foreground", run_serve, .options = settings_rows,
+      .own_flags_size = sizeof(struct settings) },
+    { "up", "", "Start the broker in the background", run_up, .options = settings_rows,
+      .own_flags_size = sizeof(struct settings) },
+    { "down", "", "Stop the broker; sandboxes keep running", run_down },
+    { "status", "", "Show the broker's state; 1 if it or its store is down", run_status, NEEDS_BROKER },
+    { "doctor", "", "Check this machine, and say how to mend what is wrong", run_doctor },
+    { "actor", "KIND", "Run the provider or webhook actor outside the broker", run_actor, NEEDS_NOTHING, 1, 1,
+      OPTIONS({ "attach", "URL", OPTION_TEXT, FLAG_AT(attach), "the broker's nng URL (its data directory's socket)" }) },
+    { 0 },
+};
+/* clang-format on */

@@ -1,0 +1,24 @@
+/* What the files of the `shoal` command share. */
+#pragma once
+
+#include "agent-client/commands/print.h"
+
+#define RUN_SESSION_PREFIX "run-"
+
+extern const struct command broker_commands[], run_commands[], session_commands[];
+
+const char *cli_data_directory(struct invocation *invocation);
+/* The URL that the user gave; NULL means the broker of the data directory. */
+const char *cli_given_url(const struct invocation *invocation);
+/* Connects with the API key, in place of any earlier connection. `session` may be NULL. */
+bool cli_open(struct invocation *invocation, const char *session);
+/* The program's `connect`: also chooses the session if the command needs one and none was named. */
+bool cli_connect(struct invocation *invocation);
+/* Every session, as one JSON array. */
+bool cli_list_sessions(struct invocation *invocation, struct json *sessions);
+/* Closes the session that the client is in, and waits for its sandboxes to end. */
+bool cli_close_session(struct invocation *invocation);
+/* Starts `shoal serve` with these options, detached, and connects once it serves. Gives its process id. */
+bool cli_start_broker(struct invocation *invocation, struct words options, pid_t *process);
+
+bool run_doctor(struct invocation *invocation);

@@ -1,0 +1,183 @@
+/* shoal run: a team or one command, in a session of its own that is closed afterwards, however the run ends. */
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "agent-client/commands/agents.h"
+#include "broker/cli/cli.h"
+#include "broker/cli/team.h"
+#include "broker/cli/timeline.h"
+#include "broker/data_directory.h"
+#include "common/encoding.h"
+#include "common/process.h"
+
+#define SOLE_AGENT "main"
+
+struct run {
+    struct invocation *invocation;
+    struct team team;
+    struct buffer spawn; /* The parameters for one command; empty for a team. */
+    pid_t own_broker;
+    int signals;
+    bool has_session, has_agents;
+};
+
+static bool reach_broker(struct run *run)
+{
+    struct invocation *invocation = run->invocation;
+    if (cli_open(invocation, NULL))
+        return true;
+    if (cli_given_url(invocation) || error_of(invocation)->status != STATUS_UNAVAILABLE)
+        return false;
+    /* Another run's broker may be on its way out, or on its way up. */
+    for (int count = 0; count < 2000 && data_directory_owner(cli_data_directory(invocation)); count++) {
+        clock_sleep_ms(5);
+        if (cli_open(invocation, NULL))
+            return true;
+    }
+    struct words options = { 0 };
+    WORDS_ADD(&options, &invocation->arena, "--until-idle", "--listen", "127.0.0.1:0");
+    return cli_start_broker(invocation, options, &run->own_broker);
+}
+
+static bool open_session(struct run *run)
+{
+    struct invocation *invocation = run->invocation;
+    char digits[9];
+    random_hex(digits, sizeof digits - 1);
+    const char *id = invocation->flags.session ?: arena_format(&invocation->arena, RUN_SESSION_PREFIX "%s", digits);
+    emit_text(&invocation->params, "sessionId", id);
+    if (!invoke_once(invocation, "session.create"))
+        return false;
+    /* The first connection stays until the second is there, or a broker that stops when idle could do so between. */
+    struct client first = invocation->client;
+    invocation->client = (struct client){ .wire = NO_WIRE };
+    run->has_session = cli_open(invocation, id);
+    client_fini(&first);
+    invocation->client.interrupt = run->signals;
+    return run->has_session;
+}
+
+static bool run_command(struct run *run)
+{
+    struct invocation *invocation = run->invocation;
+    buffer_append(&invocation->params, buffer_slice(&run->spawn));
+    if (!spawn_invoke(invocation, "session.spawn") || !logs_read(invocation, SOLE_AGENT, true, logs_pass_on, NULL) ||
+        !invoke(invocation, "session.get"))
+        return false;
+    struct entries agents = scan_entries(scan_get(invocation->result, "agents"));
+    scan_next_entry(&agents);
+    struct json completion = scan_get(agents.value, "completion"), code = scan_get(completion, "exitCode");
+    const char *reason = member_text(agents.value, "endReason", &invocation->arena);
+    if (strcmp(reason, "timed_out") == 0)
+        return fail(error_of(invocation), STATUS_TIMED_OUT, "the command timed out");
+    if (strcmp(reason, "exited") != 0 && strcmp(reason, "killed") != 0)
+        return fail(error_of(invocation), STATUS_FAILED, "the command ended as %s. %s", reason,
+                    member_text(completion, "summary", &invocation->arena));
+    invocation->exit_code = (int)(code.kind ? scan_number(code) : 128 + scan_number(scan_get(completion, "signal")));
+    if (!invocation->exit_code && !scan_string_is(scan_get(completion, "status"), SLICE("success")))
+        invocation->exit_code = EXIT_FAILED;
+    return true;
+}
+
+static bool seed_session(struct run *run)
+{
+    struct invocation *invocation = run->invocation;
+    const struct team *team = &run->team;
+    for (size_t index = 0; team->context && index < team->context->count; index++) {
+        const struct item *item = &team->context->items[index];
+        emit_string(&invocation->params, "key", item->key->text);
+        emit_key(&invocation->params, "value");
+        node_emit(item->value, &invocation->params);
+        if (!invoke(invocation, "context.set"))
+            return document_blame(&team->document, item->key, error_of(invocation));
+    }
+    for (size_t index = 0; index < BUFFER_COUNT(&team->queues, struct team_queue); index++) {
+        const struct team_queue *queue = &BUFFER_ITEMS(&team->queues, struct team_queue)[index];
+        if (!task_list_push(invocation, &queue->tasks, queue->name))
+            return false;
+    }
+    return true;
+}
+
+static bool spawn_team(struct run *run)
+{
+    struct invocation *invocation = run->invocation;
+    const struct team *team = &run->team;
+    emit_raw(&invocation->params, "agents", buffer_slice(&team->agents));
+    bool spawned = spawn_invoke(invocation, "session.spawnTeam");
+    run->has_agents = spawned || error_of(invocation)->status == STATUS_SPAWN_FAILED;
+    if (spawned)
+        return true;
+    struct rpc_message reply;
+    rpc_read(buffer_slice(&invocation->client.reply), &reply);
+    struct json index = scan_get(scan_get(reply.error, "data"), "index");
+    if (index.kind && scan_number(index) < BUFFER_COUNT(&team->agent_nodes, struct node *))
+        document_blame(&team->document, BUFFER_ITEMS(&team->agent_nodes, struct node *)[scan_number(index)],
+                       error_of(invocation));
+    return false;
+}
+
+/* Cancels whatever still runs. A second Ctrl-C gives up on that too. */
+static bool clean_up(struct run *run, struct timeline *timeline, bool has_succeeded)
+{
+    struct invocation *invocation = run->invocation;
+    struct error cause = *error_of(invocation);
+    while (process_read_signal(run->signals))
+        continue;
+    bool is_clean = cli_close_session(invocation) && (!run->has_agents || timeline_conclude(timeline));
+    if (!has_succeeded)
+        *error_of(invocation) = cause;
+    return has_succeeded && is_clean;
+}
+
+/* A broker that this run started stops by itself, unless somebody else is using it by now. */
+static void await_own_broker(struct run *run)
+{
+    struct invocation *invocation = run->invocation;
+    struct error kept = *error_of(invocation);
+    bool is_shared =
+        invoke(invocation, "broker.status") && (scan_number(scan_get(invocation->result, "sandboxes")) ||
+                                                scan_number(scan_get(invocation->result, "sessionsInUse")) > 1);
+    wire_close(&invocation->client.wire);
+    for (int count = 0; count < 1000 && !is_shared && waitpid(run->own_broker, NULL, WNOHANG) == 0; count++)
+        clock_sleep_ms(5);
+    *error_of(invocation) = kept;
+}
+
+static bool prepare(struct run *run)
+{
+    struct invocation *invocation = run->invocation;
+    struct error *error = error_of(invocation);
+    if (!operand(invocation, 0) == !invocation->command_words.count)
+        return fail(error, STATUS_INVALID_PARAMS, "usage: shoal run TEAM.yaml, or shoal run [OPTIONS] -- CMD...");
+    if (operand(invocation, 0))
+        return team_load(&run->team, operand(invocation, 0), &invocation->flags, &invocation->arena, error);
+    if (invocation->flags.count.value > 1)
+        return fail(error, STATUS_INVALID_PARAMS,
+                    "one command is one agent; for --count, use a team file or `shoal spawn`");
+    return spawn_emit(SOLE_AGENT, invocation->command_words, &invocation->flags, NULL, &run->spawn, error);
+}
+
+static bool run_run(struct invocation *invocation)
+{
+    struct run run = { .invocation = invocation };
+    struct timeline timeline = { .invocation = invocation };
+    bool succeeded =
+        prepare(&run) && process_take_stop_signals(&run.signals, error_of(invocation)) && reach_broker(&run) &&
+        open_session(&run) &&
+        (run.spawn.size ? run_command(&run) : seed_session(&run) && spawn_team(&run) && timeline_follow(&timeline));
+    if (run.has_session)
+        succeeded = clean_up(&run, &timeline, succeeded);
+    if (run.own_broker > 0 && run.has_session)
+        await_own_broker(&run);
+    timeline_fini(&timeline);
+    team_fini(&run.team);
+    buffer_fini(&run.spawn);
+    return succeeded;
+}
+
+const struct command run_commands[] = {
+    { "run", "TEAM.yaml | -- CMD...", "Run a team, or one command, in the foreground", run_run, NEEDS_NOTHING, 0, 1,
+      spawn_options, true },
+    { 0 },
+};

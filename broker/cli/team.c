@@ -1,0 +1,239 @@
+#include "broker/cli/team.h"
+
+#include <libgen.h>
+#include <strings.h>
+
+#include "agent-client/commands/agents.h"
+#include "providers/provider.h"
+
+/* What an agent's entry may hold besides `name`, `command` and `env`. At the top of the file, they apply to all. */
+static const struct option_row agent_rows[] = {
+    { "count", NULL, OPTION_COUNT, FLAG_AT(count) },      { "mounts", NULL, OPTION_LIST, FLAG_AT(mounts) },
+    { "env", NULL, OPTION_LIST, FLAG_AT(environment) },   { "cwd", NULL, OPTION_TEXT, FLAG_AT(directory) },
+    { "provider", NULL, OPTION_TEXT, FLAG_AT(provider) }, { "timeout", NULL, OPTION_DURATION, FLAG_AT(timeout) },
+    { "restart", NULL, OPTION_TEXT, FLAG_AT(restart) },   { "max-restarts", NULL, OPTION_COUNT, FLAG_AT(restarts) },
+    { "grants", NULL, OPTION_LIST, FLAG_AT(grants) },     { 0 },
+};
+
+struct reader {
+    struct team *team;
+    const struct document *document;
+    const struct flags *overrides;
+    const char *base; /* The file's directory, where relative paths start. */
+    struct arena *arena;
+    struct error *error;
+};
+
+#define REFUSE(reader, node, ...) document_fail((reader)->document, node, (reader)->error, __VA_ARGS__)
+
+static bool key_is(const struct item *item, const char *key)
+{
+    return strcasecmp(item->key->text.data, key) == 0;
+}
+
+static bool read_environment(struct reader *reader, const struct node *mapping, struct flags *flags)
+{
+    for (const struct item *item = mapping->items; item < mapping->items + mapping->count; item++) {
+        if (item->value->kind != NODE_SCALAR || strchr(item->key->text.data, '='))
+            return REFUSE(reader, item->key, "env takes lines of the form `NAME: value`");
+        words_add(&flags->environment,
+                  arena_format(reader->arena, "%s=%s", item->key->text.data, item->value->text.data), reader->arena);
+    }
+    return true;
+}
+
+/* Checked here as well as by the broker, so that the error can name the very line. */
+static bool check_setting(struct reader *reader, const struct item *item, const struct flags *flags,
+                          size_t mounts_before)
+{
+    BUFFER_AUTO struct buffer unused = { 0 };
+    const struct node *value = item->value;
+    for (size_t index = mounts_before; index < flags->mounts.count; index++)
+        if (!spawn_emit_mount(flags->mounts.items[index], reader->base, &unused, reader->error))
+            return document_blame(reader->document, value->count ? value->items[index - mounts_before].value : value,
+                                  reader->error);
+    if (key_is(item, "provider") && !provider_choose(flags->provider, &(struct plan){ 0 }, reader->error))
+        return document_blame(reader->document, value, reader->error);
+    if (key_is(item, "count") && flags->count.given && !flags->count.value)
+        return REFUSE(reader, value, "count must be at least 1");
+    if (flags->restart && strcmp(flags->restart, "never") != 0 && strcmp(flags->restart, "on-failure") != 0)
+        return REFUSE(reader, value, "restart must be never or on-failure");
+    return true;
+}
+
+static bool read_setting(struct reader *reader, const struct item *item, struct flags *flags, const char *other_keys)
+{
+    size_t mounts_before = flags->mounts.count;
+    if (key_is(item, "env") && item->value->kind == NODE_MAPPING)
+        return read_environment(reader, item->value, flags);
+    return document_store(reader->document, item, agent_rows, other_keys, flags, reader->error) &&
+           check_setting(reader, item, flags, mounts_before);
+}
+
+static bool read_command(struct reader *reader, const struct node *node, struct words *command)
+{
+    if (node->kind == NODE_SCALAR && !node_is_null(node))
+        WORDS_ADD(command, reader->arena, "sh", "-c", node->text.data);
+    for (size_t index = 0; index < node->count; index++) {
+        const struct node *word = node->items[index].value;
+        if (word->kind != NODE_SCALAR || node->kind != NODE_SEQUENCE)
+            return REFUSE(reader, word, "command must be a shell line or a list of words; quote any that holds ': '");
+        words_add(command, word->text.data, reader->arena);
+    }
+    return true;
+}
+
+static struct words joined(struct words first, struct words second, struct arena *arena)
+{
+    struct words both = { 0 };
+    words_add_all(&both, first.items, arena);
+    words_add_all(&both, second.items, arena);
+    return both;
+}
+
+/* The settings of `over`, and where it has none, those of `under`. Lists add up. */
+static struct flags overlay(const struct flags *under, const struct flags *over, struct arena *arena)
+{
+    return (struct flags){ .count = over->count.given ? over->count : under->count,
+                           .timeout = over->timeout.given ? over->timeout : under->timeout,
+                           .restarts = over->restarts.given ? over->restarts : under->restarts,
+                           .directory = over->directory ?: under->directory,
+                           .provider = over->provider ?: under->provider,
+                           .restart = over->restart ?: under->restart,
+                           .mounts = joined(under->mounts, over->mounts, arena),
+                           .environment = joined(under->environment, over->environment, arena),
+                           .grants = joined(under->grants, over->grants, arena) };
+}
+
+static bool add_agent(struct reader *reader, const struct node *place, const char *name, struct words command,
+                      struct flags flags)
+{
+    struct team *team = reader->team;
+    if (!name)
+        return REFUSE(reader, place, "this agent needs a name");
+    if (!command.count)
+        return REFUSE(reader, place, "agent '%s' needs a command", name);
+    flags = overlay(&flags, reader->overrides, reader->arena);
+    emit_open(&team->agents, NULL, '{');
+    if (!spawn_emit(name, command, &flags, reader->base, &team->agents, reader->error))
+        return document_blame(reader->document, place, reader->error);
+    emit_close(&team->agents, '}');
+    BUFFER_PUSH(&team->agent_nodes, place);
+    return true;
+}
+
+static bool read_agent(struct reader *reader, const struct item *entry, const struct flags *shared)
+{
+    const struct node *node = entry->value;
+    const char *name = entry->key ? entry->key->text.data : NULL;
+    struct words command = { 0 };
+    struct flags own = { 0 };
+    if (node->kind != NODE_MAPPING)
+        return REFUSE(reader, entry->key ?: node, "an agent takes lines such as `command: ...`");
+    for (const struct item *item = node->items; item < node->items + node->count; item++) {
+        if (key_is(item, "name") && !entry->key)
+            name = item->value->text.size ? item->value->text.data : NULL;
+        else if (key_is(item, "command") ? !read_command(reader, item->value, &command)
+                                         : !read_setting(reader, item, &own, ", command"))
+            return false;
+    }
+    return add_agent(reader, entry->key ?: node, name, command, overlay(shared, &own, reader->arena));
+}
+
+static bool read_tasks(struct reader *reader, const struct node *node, struct task_list *tasks)
+{
+    if (node->kind == NODE_SCALAR) {
+        const char *path = node->text.data[0] == '/'
+                               ? node->text.data
+                               : arena_format(reader->arena, "%s/%s", reader->base, node->text.data);
+        return task_list_load(tasks, path, false, reader->error) ||
+               document_blame(reader->document, node, reader->error);
+    }
+    if (node->kind == NODE_MAPPING)
+        return REFUSE(reader, node, "a queue is a list of tasks, or the path of a file of them");
+    /* Each task goes on the line it has in the team file, so that an error names that line. */
+    BUFFER_AUTO struct buffer lines = { 0 };
+    for (size_t index = 0, line = 1; index < node->count; index++) {
+        BUFFER_AUTO struct buffer json = { 0 };
+        node_emit(node->items[index].value, &json);
+        for (size_t wanted = greater(node->items[index].value->line, line + (index > 0)); line < wanted; line++)
+            buffer_append_byte(&lines, '\n');
+        buffer_append(&lines, buffer_slice(&json));
+    }
+    return task_list_parse(tasks, reader->document->path, buffer_slice(&lines), false, reader->error);
+}
+
+static bool read_queues(struct reader *reader, const struct node *mapping)
+{
+    for (const struct item *item = mapping->items; item < mapping->items + mapping->count; item++) {
+        struct team_queue queue = { .name = item->key->text.data };
+        bool is_valid = read_tasks(reader, item->value, &queue.tasks);
+        BUFFER_PUSH(&reader->team->queues, queue);
+        if (!is_valid)
+            return false;
+    }
+    return true;
+}
+
+static bool read_top_entry(struct reader *reader, const struct item *item, struct flags *shared)
+{
+    /* Keys that start with x- are places for YAML anchors. */
+    if (key_is(item, "agents") || key_is(item, "name") || key_is(item, "description") ||
+        strncasecmp(item->key->text.data, "x-", 2) == 0)
+        return true;
+    if (!key_is(item, "context") && !key_is(item, "queues"))
+        return read_setting(reader, item, shared, ", agents, context, queues, name, description");
+    if (item->value->kind != NODE_MAPPING && !node_is_null(item->value))
+        return REFUSE(reader, item->value, "%s takes lines of the form `name: value`", item->key->text.data);
+    if (key_is(item, "context"))
+        reader->team->context = item->value;
+    return key_is(item, "context") || read_queues(reader, item->value);
+}
+
+static bool read_root(struct reader *reader, const struct node *root)
+{
+    const struct node *agents = NULL;
+    struct flags shared = { 0 };
+    if (root->kind != NODE_MAPPING)
+        return REFUSE(reader, root, "a team file starts with `agents:`");
+    for (const struct item *item = root->items; item < root->items + root->count; item++) {
+        if (key_is(item, "agents") && agents)
+            return REFUSE(reader, item->key, "'agents' is given twice");
+        agents = key_is(item, "agents") ? item->value : agents;
+        if (!read_top_entry(reader, item, &shared))
+            return false;
+    }
+    if (!agents || !agents->count)
+        return REFUSE(reader, agents ?: root, "the file needs `agents:`, with at least one");
+    emit_open(&reader->team->agents, NULL, '[');
+    for (size_t index = 0; index < agents->count; index++)
+        if (!read_agent(reader, &agents->items[index], &shared))
+            return false;
+    emit_close(&reader->team->agents, ']');
+    return true;
+}
+
+bool team_load(struct team *team, const char *path, const struct flags *overrides, struct arena *arena,
+               struct error *error)
+{
+    *team = (struct team){ 0 };
+    /* A mount on the command line is relative to here, not to the file. */
+    struct flags given = *overrides;
+    given.mounts = (struct words){ 0 };
+    for (size_t index = 0; index < overrides->mounts.count; index++) {
+        const char *mount = overrides->mounts.items[index];
+        words_add(&given.mounts, strchr("/~", mount[0]) ? mount : arena_format(arena, "/proc/self/cwd/%s", mount),
+                  arena);
+    }
+    struct reader reader = { team, &team->document, &given, dirname(arena_text(arena, slice_of(path))), arena, error };
+    return document_load(&team->document, path, arena, error) && read_root(&reader, team->document.root);
+}
+
+void team_fini(struct team *team)
+{
+    for (size_t index = 0; index < BUFFER_COUNT(&team->queues, struct team_queue); index++)
+        task_list_fini(&BUFFER_ITEMS(&team->queues, struct team_queue)[index].tasks);
+    buffer_fini(&team->queues);
+    buffer_fini(&team->agents);
+    buffer_fini(&team->agent_nodes);
+}

@@ -1,0 +1,93 @@
+#include "broker/data_directory.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/encoding.h"
+#include "common/file.h"
+#include "common/options.h"
+#include "common/utf8.h"
+
+#define LOCK_FILE "broker.lock"
+
+const char *data_directory_locate(const char *flag, struct arena *arena)
+{
+    const char *path = flag ?: variable("SHOAL_DATA_DIR");
+    if (!path && variable("XDG_STATE_HOME"))
+        path = arena_format(arena, "%s/shoal", variable("XDG_STATE_HOME"));
+    if (!path) {
+        const struct passwd *user = variable("HOME") ? NULL : getpwuid(getuid());
+        path = arena_format(arena, "%s/.local/state/shoal", user ? user->pw_dir : variable("HOME") ?: ".");
+    }
+    char here[PATH_MAX];
+    return path[0] == '/' || !getcwd(here, sizeof here) ? path : arena_format(arena, "%s/%s", here, path);
+}
+
+pid_t data_directory_owner(const char *path)
+{
+    ARENA_AUTO struct arena arena = { 0 };
+    DESCRIPTOR_AUTO int descriptor = open(arena_format(&arena, "%s/" LOCK_FILE, path), O_RDONLY | O_CLOEXEC);
+    struct flock lock = { .l_type = F_WRLCK };
+    if (descriptor < 0 || fcntl(descriptor, F_GETLK, &lock) < 0 || lock.l_type == F_UNLCK)
+        return 0;
+    return lock.l_pid > 0 ? lock.l_pid : -1;
+}
+
+static bool lock_directory(const char *path, struct arena *arena, struct error *error)
+{
+    /* A POSIX lock names its holder and is not inherited. The descriptor stays open on purpose. */
+    int descriptor = open(arena_format(arena, "%s/" LOCK_FILE, path), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (descriptor < 0)
+        return fail_errno(error, "cannot use the data directory %s", path);
+    if (fcntl(descriptor, F_SETLK, &(struct flock){ .l_type = F_WRLCK }) == 0)
+        return true;
+    close(descriptor);
+    return fail(error, STATUS_NAME_IN_USE, "the data directory %s is in use by another broker (pid %d)", path,
+                (int)data_directory_owner(path));
+}
+
+const char *data_directory_claim(const char *path, struct arena *arena, struct error *error)
+{
+    if (!directory_make(arena_format(arena, "%s/" BROKER_SOCKET_DIRECTORY, path), error) ||
+        !lock_directory(path, arena, error))
+        return NULL;
+    char canonical[PATH_MAX];
+    return realpath(path, canonical) ? arena_text(arena, slice_of(canonical)) : path;
+}
+
+static const char *read_secret(const char *path, const char *name, const char *prefix, bool create, struct arena *arena,
+                               struct error *error)
+{
+    BUFFER_AUTO struct buffer content = { 0 };
+    if (!file_read(AT_FDCWD, arena_format(arena, "%s/%s", path, name), 4096, &content, error)) {
+        if (!create || error->status != STATUS_NOT_FOUND)
+            return NULL;
+        char digits[65];
+        random_hex(digits, 64);
+        buffer_format(&content, "%s%s\n", prefix, digits);
+        DESCRIPTOR_AUTO int directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        if (!file_replace(directory, name, buffer_slice(&content), error))
+            return NULL;
+    }
+    char *secret = arena_text(arena, utf8_skip_mark(buffer_slice(&content)));
+    secret += strspn(secret, " \t\r\n");
+    secret[strcspn(secret, " \t\r\n")] = '\0';
+    if (!*secret)
+        error_set(error, STATUS_FAILED, "%s/%s is empty", path, name);
+    return *secret ? secret : NULL;
+}
+
+const char *data_directory_api_key(const char *path, bool create, struct arena *arena, struct error *error)
+{
+    return variable("SHOAL_API_KEY") ?: read_secret(path, "api-key", "shoal_key_", create, arena, error);
+}
+
+const char *data_directory_master_key(const char *path, bool create, struct arena *arena, struct error *error)
+{
+    return variable("SHOAL_MASTER_KEY") ?: read_secret(path, "master-key", "", create, arena, error);
+}

@@ -1,0 +1,24 @@
+/* The directory that holds a broker's keys, sockets, private Redis and sandboxes. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "common/error.h"
+#include "common/memory.h"
+#include "common/sandbox_files.h"
+
+/* Paths within it, besides BROKER_SOCKET. */
+#define DATA_ACTOR_SOCKET "actors.sock"
+#define DATA_EVENT_SOCKET "events.sock"
+#define DATA_LOG "broker.log"
+
+/* The flag's value, else $SHOAL_DATA_DIR, else the user's state directory; absolute. It need not exist. */
+const char *data_directory_locate(const char *flag, struct arena *arena);
+/* Makes it, and locks it for as long as this process lives. Returns its canonical path; NULL if it is in use. */
+const char *data_directory_claim(const char *path, struct arena *arena, struct error *error);
+/* The broker that holds it: 0 if there is none, and -1 if that runs in another pid namespace. */
+pid_t data_directory_owner(const char *path);
+
+/* The variable's value, else the file's content. With `create`, a missing file is made. NULL on failure. */
+const char *data_directory_api_key(const char *path, bool create, struct arena *arena, struct error *error);
+const char *data_directory_master_key(const char *path, bool create, struct arena *arena, struct error *error);

@@ -1,0 +1,21 @@
+/* The chunked coding of an HTTP request's body (RFC 9112, section 7.1), which libwebsockets passes on undecoded. */
+#pragma once
+
+#include "common/buffer.h"
+
+/* Zeroed is the start of a body. */
+struct chunked {
+    enum {
+        CHUNKED_SIZE,
+        CHUNKED_EXTENSION,
+        CHUNKED_DATA,
+        CHUNKED_DATA_END,
+        CHUNKED_TRAILER,
+        CHUNKED_DONE,
+        CHUNKED_INVALID
+    } state;
+    size_t left, line_size;
+};
+
+/* Appends the data in `input` to `body`. Anything after the end of the body is ignored. */
+void chunked_feed(struct chunked *decoder, struct slice input, struct buffer *body);

@@ -1,0 +1,44 @@
+/* One HTTP request and its response: what the HTTP door shares with its routes. */
+#pragma once
+
+#include "broker/auth.h"
+#include "broker/doors/chunked.h"
+#include "broker/doors/connection.h"
+
+struct exchange {
+    const struct route *route;
+    struct arena arena;
+    struct claim claim;
+    struct chunked chunked;
+    enum {
+        EXCHANGE_READING,
+        EXCHANGE_RUNNING,
+        EXCHANGE_STREAMING,
+        EXCHANGE_WRITING,
+        EXCHANGE_LINGERING
+    } stage;
+    bool has_body, is_chunked, must_close, must_pause;
+    unsigned status; /* 0 leaves it to the route. */
+    unsigned repeats;
+    uv_poll_t *hang_up;
+    int hang_up_descriptor;
+};
+
+struct route {
+    enum lws_token_indexes verb;
+    const char *path;
+    /* Once the whole request is in. It queues a JSON body with peer_send, now or later, or starts a stream. */
+    void (*run)(struct connection *connection);
+    /* Optional. Gives the status for that body, and may replace it. */
+    unsigned (*judge)(struct connection *connection, struct buffer *body);
+};
+
+/* Ends with a row that has no path. */
+extern const struct route routes[];
+
+/* By its lower-case name with the colon; absent if it was not sent. */
+struct slice exchange_header(struct connection *connection, const char *name);
+struct slice exchange_query(struct connection *connection, const char *name);
+void exchange_refuse(struct connection *connection, unsigned status, const struct error *error);
+/* From here on, whatever is sent to the peer goes out as it is. The stream ends when the peer leaves its session. */
+void exchange_stream(struct connection *connection, const char *content_type);

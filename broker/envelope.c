@@ -1,0 +1,77 @@
+#include "broker/envelope.h"
+
+static inline bool key_is(struct json key, struct slice name)
+{
+    if (key.escaped)
+        return scan_string_is(key, name);
+    return key.text.size == name.size + 2 && memcmp(key.text.data + 1, name.data, name.size) == 0;
+}
+
+static void scan_params(struct scanner *scanner, struct envelope *envelope)
+{
+    envelope->parameter_count = 0;
+    if (!scan_enter(scanner, '{')) {
+        scan_value(scanner, &envelope->params);
+        return;
+    }
+    const char *start = scanner->at - 1;
+    for (struct parameter found; scan_next_key(scanner, &found.key) && scan_value(scanner, &found.value);)
+        if (envelope->parameter_count++ < PARAMETERS_MAX)
+            envelope->parameters[envelope->parameter_count - 1] = found;
+    envelope->params = (struct json){ { start, (size_t)(scanner->at - start) }, KIND_OBJECT, false };
+}
+
+bool envelope_scan(struct scanner *scanner, struct envelope *envelope)
+{
+    struct json key, other;
+    memset(envelope, 0, offsetof(struct envelope, parameters));
+    envelope->is_object = scan_enter(scanner, '{');
+    if (!envelope->is_object)
+        return scan_value(scanner, &other);
+    while (scan_next_key(scanner, &key)) {
+        if (key_is(key, SLICE("params")))
+            scan_params(scanner, envelope);
+        else
+            scan_value(scanner, key_is(key, SLICE("id"))        ? &envelope->id
+                                : key_is(key, SLICE("method"))  ? &envelope->method
+                                : key_is(key, SLICE("jsonrpc")) ? &envelope->version
+                                : key_is(key, SLICE("auth"))    ? &envelope->auth
+                                                                : &other);
+    }
+    return !scanner->failure;
+}
+
+static const char *find_fault(const struct envelope *envelope)
+{
+    if (!envelope->is_object)
+        return "it must be an object";
+    if (envelope->id.kind == KIND_BOOLEAN || envelope->id.kind >= KIND_ARRAY)
+        return "id must be a number or a string";
+    if (envelope->method.kind != KIND_STRING)
+        return "method must be a string";
+    /* Protocol 1 servers have never asked for the version, so it may be left out. */
+    if (envelope->version.kind != KIND_ABSENT && !scan_string_is(envelope->version, SLICE("2.0")))
+        return "jsonrpc must be \"2.0\"";
+    if (envelope->params.kind > KIND_NULL && envelope->params.kind < KIND_ARRAY)
+        return "params must be an object";
+    return NULL;
+}
+
+bool envelope_check(struct envelope *envelope, struct error *error)
+{
+    const char *fault = find_fault(envelope);
+    if (!fault)
+        return true;
+    if (envelope->id.kind != KIND_NUMBER && envelope->id.kind != KIND_STRING)
+        envelope->id = (struct json){ SLICE("null"), KIND_NULL, false };
+    return fail(error, STATUS_INVALID_REQUEST, "Invalid Request: %s", fault);
+}
+
+struct json envelope_parameter(const struct envelope *envelope, struct slice name)
+{
+    struct json found = { 0 };
+    for (size_t index = 0; index < envelope->parameter_count && index < PARAMETERS_MAX; index++)
+        if (key_is(envelope->parameters[index].key, name))
+            found = envelope->parameters[index].value;
+    return found;
+}

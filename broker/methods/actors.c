@@ -1,0 +1,86 @@
+#include "broker/actors.h"
+
+#include "broker/methods/handlers.h"
+#include "broker/sandboxes.h"
+
+bool handle_attach(struct call *call)
+{
+    struct broker *broker = call->broker;
+    if (!name_check(call->args.kind, "kind", call->error))
+        return false;
+    struct actor *actor = actor_get(broker, call->args.kind);
+    /* An actor reconciles with what is stored, so that has to be known first. */
+    if (!broker->store.was_up || !store_is_writable(&broker->store))
+        return call_wait(call, &actor->waiting, call->args.wait.value) ||
+               fail(call->error, STATUS_STORE_UNAVAILABLE, "the store is not ready");
+    if (actor->connection_id)
+        return fail(call->error, STATUS_NAME_IN_USE, "a %s actor is attached already", actor->entry.key.data);
+    actor->connection_id = call->peer->connection_id;
+    slice_replace(&actor->methods, call->args.list.text);
+    if (slice_is(call->args.kind, PROVIDER_ACTOR))
+        sandboxes_reconcile(broker);
+    return call_ok(call);
+}
+
+bool handle_next(struct call *call)
+{
+    struct actor *actor = table_find(&call->broker->actors, call->args.kind);
+    if (!actor || actor->connection_id != call->peer->connection_id)
+        return fail(call->error, STATUS_UNAVAILABLE, "this actor is not attached");
+    if (list_is_empty(&actor->queued) && call_wait(call, &actor->waiting, call->args.wait.value))
+        return true;
+    emit_open(call->result, "jobs", '[');
+    LIST_EACH (struct job, job, &actor->queued, queued) {
+        if (!call_has_room(call))
+            break;
+        emit_raw(call->result, NULL, buffer_slice(&job->text));
+        buffer_fini(&job->text);
+        list_remove(&job->queued);
+    }
+    emit_close(call->result, ']');
+    return true;
+}
+
+bool handle_actor_reply(struct call *call)
+{
+    struct job *job = table_find(&call->broker->jobs, table_number_key(&call->args.id.value));
+    struct json failure = call->args.error;
+    struct error error;
+    error_set(&error, status_from_reason(scan_string(scan_get(failure, "reason"), &call->arena)), "%s",
+              scan_text(scan_get(failure, "message"), &call->arena));
+    if (job && job->actor->connection_id == call->peer->connection_id)
+        actor_finish_job(call->broker, job, call_payload(call), failure.kind == KIND_OBJECT ? &error : NULL);
+    return call_ok(call);
+}
+
+static struct member *sandbox_owner(struct call *call)
+{
+    struct member *member = member_find(call->session, call->args.name);
+    if (member && member_is_spawned(member) && slice_equals(member->sandbox_id, call->args.sandbox_id))
+        return member;
+    error_set(call->error, STATUS_NOT_FOUND, "the session has no such sandbox");
+    return NULL;
+}
+
+bool handle_started(struct call *call)
+{
+    struct member *member = sandbox_owner(call);
+    if (member)
+        member_started(call->session, member, call->args.attempt.value);
+    return member && call_ok(call);
+}
+
+bool handle_ended(struct call *call)
+{
+    const struct arguments *args = &call->args;
+    struct member *member = sandbox_owner(call);
+    struct ending ending = { args->reason, args->exit_code.given, args->exit_code.value, args->signal.value };
+    if (member)
+        member_ended(call->session, member, args->attempt.value, ending, args->summary);
+    return member && call_ok(call);
+}
+
+bool handle_known(struct call *call)
+{
+    return sandbox_owner(call) && call_ok(call);
+}

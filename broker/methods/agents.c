@@ -1,0 +1,152 @@
+#include "broker/actors.h"
+#include "broker/methods/handlers.h"
+#include "broker/render.h"
+#include "broker/sandboxes.h"
+#include "common/clock.h"
+
+enum {
+    WAIT_DEFAULT_MS = 30000,
+    LOGS_WAIT_MAX_MS = 60000,
+    LOGS_ANSWER_MS = 30000,
+};
+
+bool handle_register(struct call *call)
+{
+    const struct member *member = member_register(call->session, call->args.name, call->args.sandbox_id, call->error);
+    if (!member)
+        return false;
+    call_ok(call);
+    if (call->peer->protocol >= 2)
+        emit_text(call->result, "token", keyring_agent_token(&call->broker->keyring, call->session, member).text);
+    return true;
+}
+
+bool handle_unregister(struct call *call)
+{
+    struct member *member = member_find(call->session, call->args.name);
+    enum credential credential = call->peer->credential;
+    if (credential == CREDENTIAL_AGENT && member != call->member)
+        return fail(call->error, STATUS_FORBIDDEN, "an agent may unregister only itself");
+    if (!member || member == call->session->orchestrator)
+        return call_ok(call);
+    if (member_is_spawned(member) && credential != CREDENTIAL_API_KEY)
+        return fail(call->error, STATUS_FORBIDDEN, "unregistering a spawned agent takes the API key");
+    if (member_has_sandbox(member))
+        return fail(call->error, STATUS_FORBIDDEN, "'%s' still runs; kill it first", member->name.data);
+    member_unregister(call->session, member);
+    return call_ok(call);
+}
+
+bool handle_complete(struct call *call)
+{
+    struct slice status = call->args.status.data ? call->args.status : SLICE("success");
+    if (call->member == call->session->orchestrator)
+        return fail(call->error, STATUS_INVALID_PARAMS, "No sandbox name: only an agent can complete");
+    if (!slice_is(status, "success") && !slice_is(status, "failure") && !slice_is(status, "cancelled"))
+        return fail(call->error, STATUS_INVALID_PARAMS, "status must be success, failure or cancelled");
+    member_complete(call->session, call->member, status, call->args.summary);
+    return call_ok(call);
+}
+
+static bool descends_from(const struct session *session, const struct member *member, const struct member *ancestor)
+{
+    /* A parent is older than its child, which also keeps a later holder of its name out of the line. */
+    for (const struct member *parent;
+         (parent = member_find(session, member->parent)) && parent->serial < member->serial; member = parent)
+        if (parent == ancestor)
+            return true;
+    return false;
+}
+
+/* Without names: every agent, or for an agent its descendants if it may have any, and else all the others. */
+static bool gather_awaited(struct call *call, struct buffer *members)
+{
+    if (!call->args.list.kind) {
+        bool is_parent = call->member->flags & FLAG_MAY_SPAWN;
+        TABLE_EACH (struct member, member, &call->session->members)
+            if (member != call->session->orchestrator && member != call->member &&
+                (!is_parent || descends_from(call->session, member, call->member)))
+                BUFFER_PUSH(members, member);
+    }
+    SCAN_EACH (entry, call->args.list) {
+        if (entry.value.kind != KIND_STRING || BUFFER_COUNT(members, struct member *) == call->session->limits->agents)
+            return fail(call->error, STATUS_INVALID_PARAMS,
+                        "names must be strings, and no more than a session can have");
+        struct member *member = member_require(call->session, scan_string(entry.value, &call->arena), call->error);
+        if (!member)
+            return false;
+        BUFFER_PUSH(members, member);
+    }
+    return true;
+}
+
+bool handle_wait(struct call *call)
+{
+    BUFFER_AUTO struct buffer awaited = { 0 }, pending = { 0 };
+    if (!gather_awaited(call, &awaited))
+        return false;
+    struct member **members = BUFFER_ITEMS(&awaited, struct member *);
+    size_t count = BUFFER_COUNT(&awaited, struct member *);
+    for (size_t index = 0; index < count; index++)
+        if (!members[index]->completion.is_final)
+            emit_string(&pending, NULL, members[index]->name);
+    if (pending.size &&
+        call_wait(call, &call->room->waiting[CHANGE_AGENTS], number_or(call->args.timeout, WAIT_DEFAULT_MS)))
+        return true;
+    emit_open(call->result, "completions", '[');
+    for (size_t index = 0; index < count; index++)
+        if (members[index]->completion.is_final)
+            render_completion(members[index], NULL, call->result);
+    emit_close(call->result, ']');
+    emit_open(call->result, "pending", '[');
+    buffer_append(call->result, buffer_slice(&pending));
+    emit_close(call->result, ']');
+    return true;
+}
+
+/* The spawned agent that `name` names, if the caller may manage it: any for the API key, a descendant for an agent. */
+static struct member *managed_agent(struct call *call)
+{
+    struct member *member = member_require(call->session, call->args.name, call->error);
+    if (member && !member_is_spawned(member))
+        error_set(call->error, STATUS_UNSUPPORTED, "'%s' registered itself; Shoal runs no sandbox for it",
+                  member->name.data);
+    else if (member && call->peer->credential == CREDENTIAL_AGENT &&
+             !descends_from(call->session, member, call->member))
+        error_set(call->error, STATUS_FORBIDDEN, "'%s' is not one of your sub-agents", member->name.data);
+    else
+        return member;
+    return NULL;
+}
+
+bool handle_kill(struct call *call)
+{
+    struct member *member = managed_agent(call);
+    if (!member)
+        return false;
+    member_ask_stop(call->session, member, SLICE("killed"));
+    if (member_has_sandbox(member) && !actor_check_attached(call->broker, PROVIDER_ACTOR, call->error))
+        return fail_within(call->error, "'%s' will be killed when one is", member->name.data);
+    if (member_has_sandbox(member) && call_wait(call, &call->room->waiting[CHANGE_AGENTS], WAIT_DEFAULT_MS))
+        return true;
+    if (member_has_sandbox(member))
+        return fail(call->error, STATUS_TIMED_OUT, "'%s' has been told to die, but has not yet", member->name.data);
+    return call_ok(call);
+}
+
+bool handle_logs(struct call *call)
+{
+    const struct member *member = managed_agent(call);
+    if (!member)
+        return false;
+    uint64_t wait_ms = lesser(call->args.wait.value, LOGS_WAIT_MAX_MS);
+    BUFFER_AUTO struct buffer params = { 0 };
+    emit_open(&params, NULL, '{');
+    emit_string(&params, "sandboxId", member->sandbox_id);
+    emit_number(&params, "attempt", member->attempt);
+    emit_number(&params, "offset", call->args.offset.value);
+    emit_number(&params, "wait", wait_ms);
+    emit_boolean(&params, "hasEnded", member->phase == PHASE_ENDED);
+    emit_close(&params, '}');
+    return actor_forward(call, PROVIDER_ACTOR, "provider.logs", buffer_slice(&params), wait_ms + LOGS_ANSWER_MS);
+}

@@ -1,0 +1,157 @@
+#include <unistd.h>
+
+#include "broker/actors.h"
+#include "broker/auth.h"
+#include "broker/delivery.h"
+#include "broker/methods/handlers.h"
+#include "broker/render.h"
+#include "common/clock.h"
+#include "common/encoding.h"
+#include "common/version.h"
+
+enum {
+    LISTED_AT_ONCE = 1000,
+};
+
+bool handle_auth(struct call *call)
+{
+    const struct arguments *args = &call->args;
+    struct peer *peer = call->peer;
+    struct claim claim = { .token = args->token,
+                           .session_id = args->session_id,
+                           .name = args->name,
+                           .protocol = (unsigned)lesser(number_or(args->protocol, 1), 3),
+                           .may_create = number_or(args->create, true) };
+    claim.is_orchestrator =
+        scan_string_is(args->role, SLICE("orchestrator")) || (claim.protocol >= 2 && !args->name.size);
+    if (!auth_admit(peer, &claim, call->error))
+        return false;
+    peer_set_deadline(peer, 0);
+    if (peer->room && (peer->protocol == 1 || number_or(args->push, true)))
+        delivery_open_window(peer, peer->protocol == 1 ? SIZE_MAX : number_or(args->window, WINDOW_DEFAULT));
+
+    /* Never more rights than were shown: the API key is answered with the session's token, and others with their own.
+     */
+    bool gets_session_token = peer->room && (peer->credential == CREDENTIAL_API_KEY || !args->token.size);
+    struct token token =
+        gets_session_token ? keyring_session_token(&call->broker->keyring, peer->room->session) : (struct token){ "" };
+    call_ok(call);
+    emit_string(call->result, "sessionId", peer->room ? peer->room->id : NO_SLICE);
+    emit_string(call->result, "sandboxName", peer->serial ? peer->seat->entry.key : NO_SLICE);
+    emit_string(call->result, "token", gets_session_token ? slice_of(token.text) : peer->room ? args->token : NO_SLICE);
+    if (peer->protocol >= 2) {
+        emit_number(call->result, "protocol", peer->protocol);
+        emit_number(call->result, "maxRequestBytes", call->broker->settings.request_bytes.value);
+    }
+    return true;
+}
+
+bool handle_create(struct call *call)
+{
+    char made_up[16] = "s-";
+    random_hex(made_up + 2, 10);
+    struct slice id = call->args.session_id.data ? call->args.session_id : slice_of(made_up);
+    struct room *room = room_create(call->broker, id, NO_SLICE, call->error);
+    if (!room)
+        return false;
+    emit_string(call->result, "sessionId", room->id);
+    emit_text(call->result, "token", keyring_session_token(&call->broker->keyring, room->session).text);
+    return true;
+}
+
+static void emit_summary(const struct room *room, struct buffer *out)
+{
+    const struct session *session = room->session;
+    emit_string(out, "sessionId", room->id);
+    if (!room_is_usable(room)) {
+        emit_text(out, "state", room->ledger.damage.size ? "damaged" : "unavailable");
+        return;
+    }
+    emit_text(out, "state", session->closed_ms ? "closed" : "open");
+    emit_time(out, "createdAt", session->created_ms);
+    if (session->closed_ms)
+        emit_time(out, "closedAt", session->closed_ms);
+    emit_number(out, "agentCount", session->members.count - 1);
+    emit_number(out, "sandboxCount", session->live_sandboxes);
+    emit_number(out, "mailCount", session->mail_count);
+    emit_number(out, "questionCount", session->questions.count - session->closed_question_count);
+}
+
+bool handle_list(struct call *call)
+{
+    const struct link *head = &call->broker->rooms.order;
+    const struct room *last = call->args.after_id.size ? room_find(call->broker, call->args.after_id) : NULL;
+    if (call->args.after_id.size && !last)
+        return fail(call->error, STATUS_NOT_FOUND, "the session named by after is gone; list from the start");
+    const struct link *link = last ? last->entry.order.next : head->next;
+    emit_open(call->result, "sessions", '[');
+    for (uint64_t left = greater(number_or(call->args.limit, LISTED_AT_ONCE), 1);
+         link != head && left && call_has_room(call); link = link->next, left--) {
+        last = CONTAINER_OF(link, struct room, entry.order);
+        emit_open(call->result, NULL, '{');
+        emit_summary(last, call->result);
+        emit_close(call->result, '}');
+    }
+    emit_close(call->result, ']');
+    if (link != head && last)
+        emit_string(call->result, "next", last->id);
+    return true;
+}
+
+bool handle_get(struct call *call)
+{
+    struct buffer *out = call->result;
+    emit_summary(call->room, out);
+    emit_number(out, "lastEventSeq", call->session->events.last_seq);
+    emit_open(out, "orchestrator", '{');
+    render_mailbox(call->room, call->session->orchestrator, out);
+    emit_close(out, '}');
+    emit_open(out, "agents", '[');
+    TABLE_EACH (struct member, member, &call->session->members)
+        if (member != call->session->orchestrator)
+            render_agent(call->room, member, out);
+    emit_close(out, ']');
+    return true;
+}
+
+bool handle_close(struct call *call)
+{
+    if (call->peer->credential != CREDENTIAL_API_KEY && (call->session->live_sandboxes || call->peer->serial))
+        return fail(call->error, STATUS_FORBIDDEN,
+                    "closing a session takes its orchestrator, and the API key while sandboxes run in it");
+    session_close(call->session, "closed");
+    return call_ok(call);
+}
+
+bool handle_status(struct call *call)
+{
+    struct broker *broker = call->broker;
+    struct buffer *out = call->result;
+    size_t sandbox_count = 0, used_count = 0;
+    TABLE_EACH (struct room, room, &broker->rooms) {
+        sandbox_count += room_is_usable(room) ? room->session->live_sandboxes : 0;
+        used_count += !list_is_empty(&room->peers);
+    }
+    emit_text(out, "version", SHOAL_RELEASE);
+    emit_number(out, "pid", (uint64_t)getpid());
+    emit_text(out, "url", broker->url);
+    emit_text(out, "dataDir", broker->settings.data_dir);
+    emit_text(out, "durability", broker->settings.durability_name);
+    emit_text(out, "redis", broker->settings.redis ? broker->store.target.description : "private");
+    emit_text(out, "storeError", broker->store.is_up ? NULL : broker->store.cause);
+    emit_boolean(out, "untilIdle", broker->settings.until_idle);
+    emit_number(out, "uptimeMs", uv_now(&broker->loop) - broker->started_ms);
+    emit_number(out, "sessions", broker->rooms.count);
+    emit_number(out, "sessionsInUse", used_count);
+    emit_number(out, "sandboxes", sandbox_count);
+    emit_number(out, "connections", broker->connection_count);
+    emit_open(out, "actors", '[');
+    TABLE_EACH (struct actor, actor, &broker->actors)
+        if (actor->connection_id)
+            emit_string(out, NULL, actor->entry.key);
+    emit_close(out, ']');
+    emit_open(out, "warnings", '[');
+    buffer_append(out, buffer_slice(&broker->store.warnings));
+    emit_close(out, ']');
+    return true;
+}

@@ -1,0 +1,220 @@
+/* session.spawn: all the agents of one call are checked first and stored together, so none starts before the rest
+ * exist. */
+#include <inttypes.h>
+
+#include "broker/actors.h"
+#include "broker/methods/handlers.h"
+#include "broker/sandboxes.h"
+#include "common/clock.h"
+#include "common/encoding.h"
+#include "providers/provider.h"
+
+enum {
+    RESTARTS_DEFAULT = 3,
+    START_WAIT_MS = 120000,
+    GENERATIONS_MAX = 8,
+    /* Each agent stores its own copy of the command and environment. */
+    PLAN_BYTES_MAX = 64 << 20,
+};
+
+struct request {
+    struct slice name, restart, session_id;
+    const char *provider;
+    struct number count, timeout, restarts;
+    struct json grants;
+};
+
+static const struct field request_fields[] = {
+    { FIELD("name", FIELD_STRING, struct request, name), true },
+    { FIELD("provider", FIELD_TEXT, struct request, provider) },
+    { FIELD("count", FIELD_NUMBER, struct request, count) },
+    { FIELD("timeoutMs", FIELD_NUMBER, struct request, timeout) },
+    { FIELD("restart", FIELD_STRING, struct request, restart) },
+    { FIELD("maxRestarts", FIELD_NUMBER, struct request, restarts) },
+    { FIELD("grants", FIELD_ARRAY, struct request, grants) },
+    { FIELD("sessionId", FIELD_STRING, struct request, session_id) },
+    { 0 },
+};
+
+/* A parameter that is not understood could be a limit or a protection, so it is never ignored. */
+static bool check_understood(struct call *call, struct json params)
+{
+    SCAN_EACH (entry, params)
+        if (entry.value.kind != KIND_NULL && !fields_find(request_fields, entry.key) && !plan_has_field(entry.key))
+            return fail(call->error, STATUS_UNSUPPORTED, "no provider of this broker supports %.*s",
+                        SLICE_ARGS(slice_head(entry.key.text, 100)));
+    return true;
+}
+
+static bool read_policy(struct call *call, const struct request *request, struct spawn *spawn)
+{
+    SCAN_EACH (entry, request->grants) {
+        if (!scan_string_is(entry.value, SLICE("spawn")))
+            return fail(call->error, STATUS_INVALID_PARAMS, "the only grant is \"spawn\"");
+        spawn->may_spawn = true;
+    }
+    bool restarts = slice_is(request->restart, "on-failure");
+    if (!restarts && request->restart.data && !slice_is(request->restart, "never"))
+        return fail(call->error, STATUS_INVALID_PARAMS, "restart must be never or on-failure");
+    if (request->count.given && (!request->count.value || request->count.value > call->session->limits->agents))
+        return fail(call->error, STATUS_INVALID_PARAMS, "count must be from 1 to %" PRIu64,
+                    call->session->limits->agents);
+    spawn->attempts_max = 1 + (restarts ? number_or(request->restarts, RESTARTS_DEFAULT) : 0);
+    spawn->deadline_ms =
+        request->timeout.value ? call->session->now_ms + lesser(request->timeout.value, 1ull << 50) : 0;
+    return true;
+}
+
+/* A sub-agent gets no more isolation waived, files or time than the agent that starts it has. */
+static bool confine(struct call *call, const struct provider *provider, struct plan *plan, struct spawn *spawn)
+{
+    const struct member *parent = call->member;
+    size_t generations = 0;
+    for (const struct member *line = parent; line && generations < GENERATIONS_MAX; generations++)
+        line = member_find(call->session, line->parent);
+    if (generations == GENERATIONS_MAX)
+        return fail(call->error, STATUS_LIMIT_REACHED, "sub-agents may be %d generations deep", GENERATIONS_MAX - 1);
+    spawn->parent = parent->name;
+    if (parent->deadline_ms)
+        spawn->deadline_ms = lesser(spawn->deadline_ms ?: CLOCK_NEVER, parent->deadline_ms);
+    if (!provider_find(parent->provider.data)->isolates)
+        return true;
+    if (!provider->isolates)
+        return fail(call->error, STATUS_FORBIDDEN, "a sandboxed agent may not use the %s provider", provider->name);
+    BUFFER_AUTO struct buffer opened = { 0 };
+    struct json json;
+    struct plan own;
+    keyring_open(&call->broker->keyring, parent->plan, &opened);
+    scan_document(buffer_slice(&opened), &json);
+    return plan_read(json, &own, &call->arena, call->error) && plan_confine(plan, &own, call->error);
+}
+
+static struct slice seal(struct call *call, const struct plan *plan)
+{
+    BUFFER_AUTO struct buffer plain = { 0 }, sealed = { 0 };
+    plan_emit(plan, &plain);
+    keyring_seal(&call->broker->keyring, buffer_slice(&plain), &sealed);
+    return (struct slice){ arena_text(&call->arena, buffer_slice(&sealed)), sealed.size };
+}
+
+static bool add_spawn(struct call *call, struct spawn spawn, struct buffer *spawns)
+{
+    size_t count = BUFFER_COUNT(spawns, struct spawn), plan_bytes = spawn.plan.size;
+    for (size_t index = 0; index < count; index++) {
+        const struct spawn *other = &BUFFER_ITEMS(spawns, struct spawn)[index];
+        if (slice_equals(other->name, spawn.name))
+            return fail(call->error, STATUS_NAME_IN_USE, "two agents are named '%.*s'", SLICE_ARGS(spawn.name));
+        plan_bytes += other->plan.size;
+    }
+    if (plan_bytes > PLAN_BYTES_MAX)
+        return fail(call->error, STATUS_LIMIT_REACHED, "the agents' commands and environments pass %d bytes in all",
+                    PLAN_BYTES_MAX);
+    char *id = arena_zeroed(&call->arena, SANDBOX_ID_SIZE + 1);
+    random_hex(id, SANDBOX_ID_SIZE);
+    spawn.sandbox_id = slice_of(id);
+    BUFFER_PUSH(spawns, spawn);
+    return member_check_joinable(call->session, spawn.name, count, call->error);
+}
+
+static bool prepare(struct call *call, struct json params, struct buffer *spawns)
+{
+    struct request request = { 0 };
+    struct spawn spawn = { 0 };
+    struct plan plan;
+    if (!fields_read(request_fields, params, &request, &call->arena, call->error) ||
+        !plan_read(params, &plan, &call->arena, call->error) || !check_understood(call, params) ||
+        !read_policy(call, &request, &spawn))
+        return false;
+    bool is_sub_agent = call->peer->credential == CREDENTIAL_AGENT;
+    const struct provider *provider = provider_choose(request.provider
+                                                          ?: is_sub_agent ? call->member->provider.data
+                                                                          : NULL,
+                                                      &plan, call->error);
+    if (!provider || (is_sub_agent && !confine(call, provider, &plan, &spawn)))
+        return false;
+    spawn.provider = slice_of(provider->name);
+    spawn.plan = seal(call, &plan);
+    for (uint64_t number = 1; number <= number_or(request.count, 1); number++) {
+        spawn.name = request.name;
+        if (request.count.value > 1)
+            spawn.name = slice_of(arena_format(&call->arena, "%.*s-%" PRIu64, SLICE_ARGS(request.name), number));
+        if (!add_spawn(call, spawn, spawns))
+            return false;
+    }
+    return true;
+}
+
+/* The call's progress holds the serials of its agents: the first in the high half, and how many in the low. */
+static bool is_of_call(const struct call *call, const struct member *member)
+{
+    return member->serial - (call->progress >> 32) < (call->progress & UINT32_MAX);
+}
+
+static bool start(struct call *call, bool is_team)
+{
+    BUFFER_AUTO struct buffer spawns = { 0 };
+    if (!is_team && !prepare(call, call->envelope->params, &spawns))
+        return false;
+    size_t position = 0;
+    SCAN_EACH (entry, call->args.list) {
+        if (!prepare(call, entry.value, &spawns)) {
+            buffer_format(&call->details, ",\"index\":%zu", position);
+            return false;
+        }
+        position++;
+    }
+    size_t count = BUFFER_COUNT(&spawns, struct spawn);
+    if (!count)
+        return fail(call->error, STATUS_INVALID_PARAMS, "agents must not be empty");
+    call->progress = (call->session->last_member_serial + 1) << 32 | count;
+    for (size_t index = 0; index < count; index++)
+        member_spawn(call->session, &BUFFER_ITEMS(&spawns, struct spawn)[index]);
+    return true;
+}
+
+static bool report(struct call *call)
+{
+    BUFFER_AUTO struct buffer agents = { 0 };
+    TABLE_EACH (struct member, member, &call->session->members) {
+        if (!is_of_call(call, member))
+            continue;
+        if (slice_is(member->ending.reason, "spawn_failed"))
+            return fail(call->error, STATUS_SPAWN_FAILED, "cannot start '%s': %s", member->name.data,
+                        member->completion.summary.data);
+        if (!agents.size) {
+            emit_string(call->result, "name", member->name);
+            emit_string(call->result, "sandboxId", member->sandbox_id);
+        }
+        emit_open(&agents, NULL, '{');
+        emit_string(&agents, "name", member->name);
+        emit_string(&agents, "sandboxId", member->sandbox_id);
+        emit_close(&agents, '}');
+    }
+    if ((call->progress & UINT32_MAX) > 1) {
+        emit_open(call->result, "agents", '[');
+        buffer_append(call->result, buffer_slice(&agents));
+        emit_close(call->result, ']');
+    }
+    return true;
+}
+
+static bool spawn_and_wait(struct call *call, bool is_team)
+{
+    if (!actor_check_attached(call->broker, PROVIDER_ACTOR, call->error) || (!call->progress && !start(call, is_team)))
+        return false;
+    TABLE_EACH (struct member, member, &call->session->members)
+        if (is_of_call(call, member) && member->phase == PHASE_STARTING && member->attempt == 1)
+            return call_wait(call, &call->room->waiting[CHANGE_AGENTS], START_WAIT_MS) ||
+                   fail(call->error, STATUS_TIMED_OUT, "'%s' is still starting", member->name.data);
+    return report(call);
+}
+
+bool handle_spawn(struct call *call)
+{
+    return spawn_and_wait(call, false);
+}
+
+bool handle_spawn_team(struct call *call)
+{
+    return spawn_and_wait(call, true);
+}

@@ -1,0 +1,65 @@
+#include "broker/render.h"
+
+#include "broker/peer.h"
+#include "common/clock.h"
+#include "common/emit.h"
+
+void render_reason(const struct member *member, struct buffer *out)
+{
+    emit_string(out, "reason", member->completion.reason);
+    if (member->ending.has_exit_code)
+        emit_number(out, "exitCode", member->ending.exit_code);
+    emit_number_if(out, "signal", member->ending.signal);
+}
+
+void render_completion(const struct member *member, const char *key, struct buffer *out)
+{
+    emit_open(out, key, '{');
+    emit_string(out, "sandboxName", member->name);
+    emit_string(out, "status", member->completion.status);
+    emit_string(out, "summary", member->completion.summary);
+    render_reason(member, out);
+    emit_time(out, "timestamp", member->completion.time_ms);
+    emit_close(out, '}');
+}
+
+void render_mailbox(const struct room *room, const struct member *member, struct buffer *out)
+{
+    size_t parked = member->mailbox.lanes[LANE_PARKED].count;
+    uint64_t oldest_ms = mail_oldest_unseen_ms(member);
+    emit_number(out, "mail", member->mailbox.count - parked);
+    emit_number(out, "parked", parked);
+    if (oldest_ms)
+        emit_number(out, "oldestUnseenMs", greater(room->session->now_ms, oldest_ms) - oldest_ms);
+}
+
+static const char *state_of(const struct member *member)
+{
+    if (member->phase == PHASE_ENDED)
+        return "ended";
+    if (member->completion.is_final)
+        return "completed";
+    return member->phase == PHASE_STARTING ? "starting" : member->phase == PHASE_RUNNING ? "running" : "registered";
+}
+
+void render_agent(const struct room *room, const struct member *member, struct buffer *out)
+{
+    const struct seat *seat = table_find(&room->seats, member->name);
+    emit_open(out, NULL, '{');
+    emit_string(out, "name", member->name);
+    emit_string(out, "sandboxId", member->sandbox_id);
+    emit_text(out, "state", state_of(member));
+    emit_boolean(out, "connected", seat && !list_is_empty(&seat->peers));
+    emit_string_if(out, "provider", member->provider);
+    emit_string_if(out, "parent", member->parent);
+    emit_number_if(out, "attempt", member->attempt);
+    emit_time(out, "joinedAt", member->joined_ms);
+    emit_number(out, "ageMs",
+                greater(member->ended_ms ?: room->session->now_ms, member->joined_ms) - member->joined_ms);
+    render_mailbox(room, member, out);
+    if (member->completion.is_final)
+        render_completion(member, "completion", out);
+    if (member->phase == PHASE_ENDED)
+        emit_string(out, "endReason", member->ending.reason);
+    emit_close(out, '}');
+}

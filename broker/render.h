@@ -1,0 +1,11 @@
+/* How agents appear in results. */
+#pragma once
+
+#include "broker/room.h"
+
+/* Adds `reason`, and `exitCode` or `signal` where known, to an open object. */
+void render_reason(const struct member *member, struct buffer *out);
+void render_completion(const struct member *member, const char *key, struct buffer *out);
+void render_agent(const struct room *room, const struct member *member, struct buffer *out);
+/* Adds the counts of a mailbox to an open object. */
+void render_mailbox(const struct room *room, const struct member *member, struct buffer *out);

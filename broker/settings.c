@@ -1,0 +1,156 @@
+#include "broker/settings.h"
+
+#include <inttypes.h>
+#include <strings.h>
+
+#include "broker/document.h"
+
+#define AT(member) offsetof(struct settings, member)
+
+const struct option_row settings_rows[] = {
+    { "listen", "HOST:PORT", OPTION_TEXT, AT(listen), "TCP address; port 0 picks one (127.0.0.1:7462)" },
+    { "data-dir", "DIR", OPTION_TEXT, AT(data_dir), "keys, store and sandboxes (~/.local/state/shoal)" },
+    { "redis", "URL", OPTION_TEXT, AT(redis), "use this Redis instead of starting a private one" },
+    { "durability", "MODE", OPTION_TEXT, AT(durability_name), "always, everysec or off (always)" },
+    { "nng", "URL", OPTION_TEXT, AT(nng), "also serve the methods over nng, at ipc://PATH or tcp://HOST:PORT" },
+    { "open-sessions", NULL, OPTION_FLAG, AT(open_sessions), "let any token create a session; loopback only" },
+    { "config", "FILE", OPTION_TEXT, AT(config), "read these options from a YAML or JSON file" },
+    { "event-stream", NULL, OPTION_FLAG, AT(event_stream), "copy each session's events to a Redis stream" },
+    { "actors", "LIST", OPTION_TEXT, AT(actors), "actors to run in this process, or none (provider,webhook)" },
+    { "until-idle", NULL, OPTION_FLAG, AT(until_idle), "stop once no client is connected and no sandbox runs" },
+    { "max-request-bytes", "SIZE", OPTION_SIZE, AT(request_bytes), "largest request (1M)" },
+    { "max-depth", "N", OPTION_COUNT, AT(depth), "levels of nesting in a request (256)" },
+    { "max-sessions", "N", OPTION_COUNT, AT(sessions), "sessions, open or closed (100000)" },
+    { "max-agents", "N", OPTION_COUNT, AT(agents), "agents in a session (1000)" },
+    { "max-mailbox-messages", "N", OPTION_COUNT, AT(mailbox_messages), "messages in a mailbox (100000)" },
+    { "max-mailbox-bytes", "SIZE", OPTION_SIZE, AT(mailbox_bytes), "payload bytes in a mailbox (256M)" },
+    { "max-data-items", "N", OPTION_COUNT, AT(data_items), "context keys, tasks and questions, each (100000)" },
+    { "max-data-bytes", "SIZE", OPTION_SIZE, AT(data_bytes), "their bytes in a session, together (128M)" },
+    { "max-events", "N", OPTION_COUNT, AT(history_items), "events kept in a session; publications too (10000)" },
+    { "max-event-bytes", "SIZE", OPTION_SIZE, AT(history_bytes), "bytes of each of those two logs (16M)" },
+    { "max-keys", "N", OPTION_COUNT, AT(idempotency_keys), "idempotency keys a session remembers (100000)" },
+    { "max-deliveries", "N", OPTION_COUNT, AT(delivery_tries), "failed tries before a message is parked (5)" },
+    { "max-log-bytes", "SIZE", OPTION_SIZE, AT(log_bytes), "output kept of each agent (256M)" },
+    { "snapshot-bytes", "SIZE", OPTION_SIZE, AT(snapshot_bytes), "obsolete journal that prompts a snapshot (32M)" },
+    { "ack-timeout", "TIME", OPTION_DURATION, AT(ack_timeout), "to acknowledge what HTTP or nng fetched (30s)" },
+    { "auth-timeout", "TIME", OPTION_DURATION, AT(auth_timeout), "to authenticate, or to finish a request (10s)" },
+    { "store-timeout", "TIME", OPTION_DURATION, AT(store_timeout), "silence after which Redis counts as down (3s)" },
+    { "keep-alive", "TIME", OPTION_DURATION, AT(keep_alive), "between keep-alives on an event stream (15s)" },
+    { "session-idle", "TIME", OPTION_DURATION, AT(session_idle), "before an unused session is closed (24h)" },
+    { "retention", "TIME", OPTION_DURATION, AT(retention), "before a closed session is deleted (7d)" },
+    { 0 },
+};
+
+static bool is_set(const struct option_row *row, const struct settings *settings)
+{
+    const void *place = (const char *)settings + row->offset;
+    if (row->type == OPTION_FLAG)
+        return *(const bool *)place;
+    return row->type == OPTION_TEXT ? *(const char *const *)place != NULL : ((const struct number *)place)->given;
+}
+
+static bool read_file(struct settings *settings, struct arena *arena, struct error *error)
+{
+    struct document document;
+    if (!document_load(&document, settings->config, arena, error))
+        return false;
+    const struct node *root = document.root;
+    if (root->kind != NODE_MAPPING && !node_is_null(root))
+        return document_fail(&document, root, error, "expected lines of the form `option: value`");
+    for (size_t index = 0; index < root->count; index++) {
+        const struct option_row *row = options_find(settings_rows, root->items[index].key->text);
+        struct settings overridden = { 0 };
+        if (!document_store(&document, &root->items[index], settings_rows, "",
+                            row && is_set(row, settings) ? &overridden : settings, error))
+            return false;
+    }
+    return true;
+}
+
+static bool resolve_numbers(struct settings *settings, struct error *error)
+{
+    struct session_limits *limits = &settings->limits;
+    *limits = session_default_limits;
+    const uint64_t hour_ms = 3600000;
+    const struct {
+        size_t offset;
+        uint64_t fallback, max;
+        uint64_t *limit; /* Its copy for the state machine, which also holds the default. */
+    } rules[] = {
+        { AT(request_bytes), 1 << 20, 16 << 20 },
+        { AT(depth), 256, SCAN_DEPTH_MAX / 2 },
+        { AT(sessions), 100000 },
+        { AT(log_bytes), 256 << 20 },
+        { AT(snapshot_bytes), 32 << 20 },
+        { AT(auth_timeout), 10000 },
+        { AT(store_timeout), 3000 },
+        { AT(keep_alive), 15000 },
+        { AT(session_idle), 24 * hour_ms },
+        { AT(retention), hour_ms * 24 * 7 },
+        { AT(agents), .limit = &limits->agents },
+        { AT(mailbox_messages), .limit = &limits->mailbox_messages },
+        { AT(mailbox_bytes), .limit = &limits->mailbox_bytes },
+        { AT(data_items), .limit = &limits->data_items },
+        { AT(data_bytes), .limit = &limits->data_bytes },
+        { AT(history_items), .limit = &limits->history_items },
+        { AT(history_bytes), .limit = &limits->history_bytes },
+        { AT(idempotency_keys), .limit = &limits->idempotency_keys },
+        { AT(delivery_tries), .max = UINT16_MAX, .limit = &limits->delivery_tries },
+        { AT(ack_timeout), .limit = &limits->ack_timeout_ms },
+    };
+    for (size_t index = 0; index < COUNT_OF(rules); index++) {
+        struct number *number = (void *)((char *)settings + rules[index].offset);
+        number->value = number_or(*number, rules[index].limit ? *rules[index].limit : rules[index].fallback);
+        if (rules[index].limit)
+            *rules[index].limit = number->value;
+        const struct option_row *row = settings_rows;
+        while (row->offset != rules[index].offset)
+            row++;
+        if (!number->value)
+            return fail(error, STATUS_INVALID_PARAMS, "%s must be more than 0", row->name);
+        if (rules[index].max && number->value > rules[index].max)
+            return fail(error, STATUS_INVALID_PARAMS, "%s may be at most %" PRIu64, row->name, rules[index].max);
+    }
+    return true;
+}
+
+static bool resolve_durability(struct settings *settings, struct error *error)
+{
+    static const char *const names[] = { "always", "everysec", "off" };
+    for (size_t index = 0; index < COUNT_OF(names); index++)
+        if (strcasecmp(settings->durability_name ?: names[0], names[index]) == 0) {
+            settings->durability = (enum durability)index;
+            settings->durability_name = names[index];
+            return true;
+        }
+    return fail(error, STATUS_INVALID_PARAMS, "durability must be always, everysec or off, not '%s'",
+                settings->durability_name);
+}
+
+bool settings_run_actor(const struct settings *settings, const char *kind)
+{
+    for (struct slice rest = slice_of(settings->actors); rest.data;)
+        if (slice_is(slice_split(&rest, ','), kind))
+            return true;
+    return false;
+}
+
+static bool check_actors(const struct settings *settings, struct error *error)
+{
+    for (struct slice rest = slice_of(settings->actors); rest.data;) {
+        struct slice kind = slice_split(&rest, ',');
+        if (!slice_is(kind, "provider") && !slice_is(kind, "webhook") && !slice_is(kind, "none"))
+            return fail(error, STATUS_INVALID_PARAMS, "actors: '%.*s' is not provider, webhook or none",
+                        SLICE_ARGS(kind));
+    }
+    return true;
+}
+
+bool settings_resolve(struct settings *settings, struct arena *arena, struct error *error)
+{
+    if (settings->config && !read_file(settings, arena, error))
+        return false;
+    settings->listen = settings->listen ?: "127.0.0.1:7462";
+    settings->actors = settings->actors ?: "provider,webhook";
+    return resolve_numbers(settings, error) && resolve_durability(settings, error) && check_actors(settings, error);
+}

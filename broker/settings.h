@@ -1,0 +1,29 @@
+/* What `shoal serve` can be told, by flag or by configuration file. Flags win. */
+#pragma once
+
+#include "common/options.h"
+#include "session/session.h"
+
+enum durability {
+    DURABILITY_ALWAYS,
+    DURABILITY_EVERYSEC,
+    DURABILITY_OFF,
+};
+
+struct settings {
+    const char *config, *listen, *data_dir, *redis, *nng, *durability_name, *actors;
+    bool open_sessions, event_stream, until_idle;
+    struct number request_bytes, depth, sessions, agents, mailbox_messages, mailbox_bytes, data_items, data_bytes;
+    struct number history_items, history_bytes, idempotency_keys, delivery_tries, log_bytes, snapshot_bytes;
+    struct number ack_timeout, auth_timeout, store_timeout, keep_alive, session_idle, retention;
+
+    /* Filled in by settings_resolve. */
+    enum durability durability;
+    struct session_limits limits;
+};
+
+extern const struct option_row settings_rows[];
+
+/* Fills in whatever the flags left out from the configuration file, then from the defaults, and checks it all. */
+bool settings_resolve(struct settings *settings, struct arena *arena, struct error *error);
+bool settings_run_actor(const struct settings *settings, const char *kind);

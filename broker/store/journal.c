@@ -1,0 +1,358 @@
+/* Writing: rounds, snapshots and deletion. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "broker/broker.h"
+#include "broker/feed.h"
+#include "broker/peer.h"
+#include "common/clock.h"
+#include "session/snapshot.h"
+
+enum {
+    RECORDS_KEPT = 1 << 20,
+    QUIET_SLACK_BYTES = 64 * 1024,
+    /* With durability off: how long records gather, and how many bytes a millisecond may then be spent on them. */
+    LAZY_ROUND_MS = 50,
+    LAZY_ROUND_MAX_MS = 1000,
+    LAZY_BYTES_PER_MS = 8 * 1024,
+};
+
+static struct store *store_of(const struct room *room)
+{
+    return &room->broker->store;
+}
+
+static struct log_marks marks_of(const struct session *session)
+{
+    return (struct log_marks){ session->events.last_seq, session->topics.last_seq };
+}
+
+static void mark_changed(struct room *room)
+{
+    list_append(&store_of(room)->changed, &room->ledger.changed);
+}
+
+static void forget_records(struct room *room)
+{
+    struct ledger *ledger = &room->ledger;
+    store_of(room)->unsent_bytes -= ledger->records.size;
+    buffer_reset(&ledger->records, ledger->records.size > QUIET_SLACK_BYTES / 16 ? RECORDS_KEPT : 0);
+    ledger->header = (struct entry){ .kind = ENTRY_BATCH,
+                                     .last_message_id = room->session->last_message_id,
+                                     .last_event_seq = room->session->events.last_seq };
+}
+
+static void forget_snapshot(struct ledger *ledger)
+{
+    snapshot_free(ledger->snapshot);
+    ledger->snapshot = NULL;
+}
+
+const char *store_event_key(const struct room *room, struct arena *arena)
+{
+    return arena_format(arena, KEY_PREFIX "{%s}:events", room->id.data);
+}
+
+static bool has_events_to_stream(const struct room *room)
+{
+    return room->broker->settings.event_stream && room->ledger.streamed_seq < room->ledger.stored.events;
+}
+
+void ledger_init(struct room *room)
+{
+    ARENA_AUTO struct arena arena = { 0 };
+    const char *key = arena_format(&arena, KEY_PREFIX "{%s}:journal", room->id.data);
+    room->ledger = (struct ledger){ .key = slice_copy(slice_of(key)), .last.epoch = 1, .header.kind = ENTRY_BATCH };
+}
+
+void ledger_fini(struct room *room)
+{
+    struct ledger *ledger = &room->ledger;
+    forget_records(room);
+    forget_snapshot(ledger);
+    buffer_fini(&ledger->records);
+    list_remove(&ledger->changed);
+    list_remove(&ledger->in_round);
+    list_remove(&ledger->recovering);
+    slice_free(&ledger->key);
+    slice_free(&ledger->damage);
+}
+
+void ledger_restart(struct room *room, bool needs_rewrite)
+{
+    struct ledger *ledger = &room->ledger;
+    struct store *store = store_of(room);
+    if (ledger->is_stale) {
+        forget_records(room);
+        ledger->stored = marks_of(room->session);
+    }
+    ledger->is_stale = false;
+    ledger->wants_rewrite |= needs_rewrite;
+    ledger->ticket = ledger->wants_rewrite || ledger->records.size ? store->next_ticket : 0;
+    store->latest_ticket = greater(store->latest_ticket, ledger->ticket);
+    if (ledger->ticket || ledger->wants_deletion || has_events_to_stream(room))
+        mark_changed(room);
+}
+
+void journal_append(struct room *room, const struct record *record)
+{
+    struct ledger *ledger = &room->ledger;
+    struct store *store = store_of(room);
+    if (ledger->is_stale || ledger->wants_deletion)
+        return;
+    ledger->ticket = store->latest_ticket = store->next_ticket;
+    mark_changed(room);
+    if (!store->waits)
+        ledger->stored = marks_of(room->session);
+    if (ledger->wants_rewrite)
+        return;
+    size_t size_before = ledger->records.size;
+    record_encode(record, &ledger->records);
+    store->unsent_bytes += ledger->records.size - size_before;
+    /* When nobody waits for them, records that outgrow the state they describe are cheaper to send as that state. */
+    if (!store->waits && ledger->records.size > RECORDS_KEPT && ledger->records.size > session_weight(room->session)) {
+        ledger->wants_rewrite = true;
+        forget_records(room);
+    }
+}
+
+void journal_send_entry(struct room *room, const struct entry *entry, redis_callback *callback, void *context)
+{
+    struct redis *redis = &store_of(room)->redis;
+    struct ledger *ledger = &room->ledger;
+    /* Only a session's first entry may make its stream, so that a deleted one cannot come back in part. */
+    bool is_first = ledger->last.seq == 1 && entry->kind != ENTRY_CLAIM;
+    char id[48];
+    snprintf(id, sizeof id, "%" PRIu64 "-%" PRIu64, ledger->last.epoch, ledger->last.seq);
+    BUFFER_AUTO struct buffer header = { 0 };
+    entry_encode_header(entry, &header);
+    redis_begin(redis, is_first ? 5 : 6, callback, context);
+    redis_add(redis, "XADD");
+    redis_add(redis, ledger->key.data);
+    if (!is_first)
+        redis_add(redis, "NOMKSTREAM");
+    redis_add(redis, id);
+    redis_add(redis, "records");
+    redis_add_parts(redis, buffer_slice(&header), entry->records);
+    ledger->journal_bytes += entry->records.size + 32;
+}
+
+static void confirm_room(struct room *room)
+{
+    struct ledger *ledger = &room->ledger;
+    list_remove(&ledger->in_round);
+    if (ledger->wants_deletion && !link_is_listed(&ledger->changed)) {
+        room_delete(room);
+        return;
+    }
+    ledger->confirmed_seq = ledger->last.seq;
+    if (store_of(room)->waits)
+        ledger->stored = ledger->sent;
+    if (ledger->snapshot || ledger->wants_trim || has_events_to_stream(room))
+        mark_changed(room);
+    room_stored(room);
+}
+
+static bool on_round_reply(void *context, redisReply *reply)
+{
+    struct store *store = context;
+    if (reply->type == REDIS_REPLY_ERROR || reply->type == REDIS_REPLY_NIL) {
+        redis_fail(&store->redis, reply->str ?: "a session's journal has been removed");
+    } else if (--store->replies_owed == 0) {
+        store->confirmed_ticket = store->next_ticket - 1;
+        LIST_EACH (struct room, room, &store->in_round, ledger.in_round)
+            confirm_room(room);
+        peers_release(store->broker);
+    }
+    return false;
+}
+
+static void send_entry(struct room *room, const struct entry *entry)
+{
+    room->ledger.last.seq++;
+    store_of(room)->replies_owed++;
+    journal_send_entry(room, entry, on_round_reply, store_of(room));
+}
+
+static void send_command(struct store *store, const char *const *words)
+{
+    store->replies_owed++;
+    redis_command(&store->redis, on_round_reply, store, words);
+}
+
+static void begin_snapshot(struct room *room)
+{
+    struct ledger *ledger = &room->ledger;
+    forget_snapshot(ledger);
+    ledger->snapshot = snapshot_take(room->session);
+    ledger->snapshot_start = (struct entry_id){ ledger->last.epoch, ledger->last.seq + 1 };
+    ledger->chunk_index = ledger->journal_bytes = 0;
+    ledger->wants_snapshot = false;
+}
+
+static void send_chunk(struct room *room)
+{
+    struct ledger *ledger = &room->ledger;
+    BUFFER_AUTO struct buffer records = { 0 };
+    struct entry chunk = ledger->header;
+    chunk.kind = ENTRY_SNAPSHOT;
+    chunk.chunk_index = ledger->chunk_index++;
+    chunk.is_last_chunk = !snapshot_next_chunk(ledger->snapshot, &records);
+    chunk.records = buffer_slice(&records);
+    send_entry(room, &chunk);
+    if (chunk.is_last_chunk) {
+        forget_snapshot(ledger);
+        ledger->wants_trim = true;
+    }
+}
+
+/* Goes a round after the snapshot's last chunk: had that been refused, trimming would destroy the only copy. */
+static void send_trim(struct room *room)
+{
+    struct ledger *ledger = &room->ledger;
+    char id[48];
+    snprintf(id, sizeof id, "%" PRIu64 "-%" PRIu64, ledger->snapshot_start.epoch, ledger->snapshot_start.seq);
+    send_command(store_of(room), REDIS_WORDS("XTRIM", ledger->key.data, "MINID", id));
+    ledger->wants_trim = false;
+}
+
+static void send_events(struct room *room)
+{
+    ARENA_AUTO struct arena arena = { 0 };
+    BUFFER_AUTO struct buffer json = { 0 };
+    const char *key = store_event_key(room, &arena);
+    const char *kept = arena_format(&arena, "%" PRIu64, room->session->limits->history_items);
+    struct feed feed = feed_open(room, room->ledger.streamed_seq, NO_SLICE, NO_SLICE);
+    while (feed_next(&feed, &json)) {
+        char id[32];
+        snprintf(id, sizeof id, "%" PRIu64 "-0", feed.cursor);
+        send_command(store_of(room),
+                     REDIS_WORDS("XADD", key, "MAXLEN", "~", kept, id, "type", feed.type, "event", buffer_text(&json)));
+    }
+    room->ledger.streamed_seq = feed.cursor;
+}
+
+static bool is_wasteful(const struct room *room, size_t slack_bytes)
+{
+    return room->ledger.journal_bytes > 2 * session_weight(room->session) + slack_bytes;
+}
+
+static void send_changes(struct room *room)
+{
+    struct ledger *ledger = &room->ledger;
+    if (ledger->wants_trim)
+        send_trim(room);
+    if (has_events_to_stream(room))
+        send_events(room);
+    if (ledger->records.size && !ledger->wants_rewrite) {
+        ledger->header.records = buffer_slice(&ledger->records);
+        send_entry(room, &ledger->header);
+    }
+    forget_records(room);
+    if (ledger->wants_rewrite ||
+        (!ledger->snapshot &&
+         (ledger->wants_snapshot || is_wasteful(room, room->broker->settings.snapshot_bytes.value))))
+        begin_snapshot(room);
+    /* No batch may follow a rewrite until it is whole, so that one goes at once. */
+    if (ledger->snapshot)
+        send_chunk(room);
+    while (ledger->snapshot && ledger->wants_rewrite)
+        send_chunk(room);
+    ledger->wants_rewrite = false;
+    ledger->sent = marks_of(room->session);
+}
+
+static void send_deletion(struct room *room)
+{
+    ARENA_AUTO struct arena arena = { 0 };
+    send_command(store_of(room), REDIS_WORDS("UNLINK", room->ledger.key.data, store_event_key(room, &arena)));
+}
+
+/* The loop's turn that follows does the work. */
+static void on_round_due(uv_timer_t *timer)
+{
+}
+
+static bool is_round_due(struct store *store)
+{
+    uint64_t now_ms = uv_now(store->redis.loop);
+    if (store->waits || store->broker->is_stopping || now_ms >= store->next_round_ms)
+        return true;
+    if (!uv_is_active((uv_handle_t *)store->round_timer))
+        uv_timer_start(store->round_timer, on_round_due, store->next_round_ms - now_ms, 0);
+    return false;
+}
+
+void journal_commit(struct store *store)
+{
+    if (!store->is_up || store->replies_owed || journal_is_settled(store) || !is_round_due(store))
+        return;
+    store->next_ticket++;
+    LIST_EACH (struct room, room, &store->changed, ledger.changed) {
+        list_remove(&room->ledger.changed);
+        list_append(&store->in_round, &room->ledger.in_round);
+        (room->ledger.wants_deletion ? send_deletion : send_changes)(room);
+    }
+    if (store->wants_probe || !store->replies_owed)
+        send_command(store, REDIS_WORDS("SET", KEY_PREFIX "probe", "1"));
+    store->wants_probe = false;
+    store->next_round_ms = uv_now(store->redis.loop) +
+                           lesser(LAZY_ROUND_MS + store->redis.output.size / LAZY_BYTES_PER_MS, LAZY_ROUND_MAX_MS);
+    redis_flush(&store->redis);
+}
+
+uint64_t journal_probe(struct store *store)
+{
+    store->wants_probe = store->waits;
+    return store_pending(store, store->next_ticket);
+}
+
+void journal_tidy(struct room *room)
+{
+    struct ledger *ledger = &room->ledger;
+    if (link_is_listed(&ledger->changed) || link_is_listed(&ledger->in_round))
+        return;
+    buffer_fini(&ledger->records);
+    ledger->wants_snapshot = is_wasteful(room, QUIET_SLACK_BYTES);
+    if (ledger->wants_snapshot)
+        mark_changed(room);
+}
+
+void journal_delete(struct room *room)
+{
+    room->ledger.wants_deletion = true;
+    mark_changed(room);
+}
+
+bool journal_is_settled(const struct store *store)
+{
+    return !store->replies_owed && !store->wants_probe && list_is_empty(&store->changed);
+}
+
+static void abandon_room(struct room *room)
+{
+    struct ledger *ledger = &room->ledger;
+    struct store *store = store_of(room);
+    list_remove(&ledger->changed);
+    list_remove(&ledger->in_round);
+    forget_snapshot(ledger);
+    ledger->wants_trim = false;
+    if (ledger->ticket <= store->confirmed_ticket)
+        return;
+    forget_records(room);
+    /* Where replies waited, nobody has seen these changes, so Redis is right. Where they did not, memory is. */
+    if (store->waits)
+        room_make_stale(room);
+    else
+        ledger->wants_rewrite = true;
+}
+
+void journal_abandon_rounds(struct store *store)
+{
+    store->replies_owed = store->latest_ticket = 0;
+    store->wants_probe = false;
+    LIST_EACH (struct room, room, &store->in_round, ledger.in_round)
+        abandon_room(room);
+    LIST_EACH (struct room, room, &store->changed, ledger.changed)
+        abandon_room(room);
+}

@@ -1,0 +1,286 @@
+/*
+ * Reading back, at start and after every lost connection. For each session: ask where its stream ends, claim a new
+ * epoch, which shuts out any write still on its way, and then read it if memory cannot be trusted.
+ */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "broker/broker.h"
+#include "broker/room.h"
+#include "common/log.h"
+
+#define KEY_START KEY_PREFIX "{"
+#define KEY_END "}:journal"
+
+enum {
+    LOADERS_MAX = 128,
+};
+
+struct loader {
+    struct link link;
+    struct store *store;
+    struct room *room;
+    struct buffer pages;   /* Of redisReply *, which the entries borrow from. */
+    struct buffer entries; /* Of struct entry. */
+};
+
+static void start_loaders(struct store *store);
+
+static void loader_free(struct loader *loader)
+{
+    for (size_t index = 0; index < BUFFER_COUNT(&loader->pages, redisReply *); index++)
+        freeReplyObject(BUFFER_ITEMS(&loader->pages, redisReply *)[index]);
+    buffer_fini(&loader->pages);
+    buffer_fini(&loader->entries);
+    list_remove(&loader->link);
+    loader->store->loader_count--;
+    free(loader);
+}
+
+static void finish(struct loader *loader)
+{
+    struct store *store = loader->store;
+    loader_free(loader);
+    start_loaders(store);
+}
+
+static void finish_from_memory(struct loader *loader, bool needs_rewrite)
+{
+    ledger_restart(loader->room, needs_rewrite);
+    finish(loader);
+}
+
+static void finish_damaged(struct loader *loader, struct error *error)
+{
+    error_add_context(error, "session '%s' cannot be read from Redis", loader->room->id.data);
+    if (error->status == STATUS_UNSUPPORTED) {
+        store_give_up(loader->store, error);
+        return;
+    }
+    log_error("%s; its entries are left as they are", error->text);
+    slice_replace(&loader->room->ledger.damage, slice_of(error->text));
+    finish(loader);
+}
+
+static void finish_from_entries(struct loader *loader)
+{
+    struct room *room = loader->room;
+    struct session *session = session_new(&room->broker->settings.limits);
+    session->now_ms = broker_now_ms(room->broker);
+    struct replay replay = { .last_seq = room->ledger.last.seq };
+    struct error error;
+    if (!entries_replay(BUFFER_ITEMS(&loader->entries, struct entry), BUFFER_COUNT(&loader->entries, struct entry),
+                        session, &replay, &error)) {
+        session_free(session);
+        finish_damaged(loader, &error);
+        return;
+    }
+    if (replay.found_gap)
+        log_error("session '%s': entries are missing from its journal in Redis; its readers will be told",
+                  room->id.data);
+    room->ledger.last.seq = room->ledger.confirmed_seq = replay.last_seq;
+    room->ledger.wants_rewrite = false;
+    room_replace_session(room, session);
+    finish_from_memory(loader, replay.found_gap);
+}
+
+static struct entry_id id_of(const redisReply *reply)
+{
+    char *rest = NULL;
+    struct entry_id id = { .epoch = strtoull(reply_text(reply).data ?: "0", &rest, 10) };
+    id.seq = *rest ? strtoull(rest + 1, NULL, 10) : 0;
+    return id;
+}
+
+/* Fails the connection for an error reply, and says so. */
+static bool is_refusal(struct store *store, const redisReply *reply)
+{
+    bool refused = reply->type == REDIS_REPLY_ERROR || reply->type == REDIS_REPLY_NIL;
+    if (refused)
+        redis_fail(&store->redis, reply->str ?: "a session's journal has been removed");
+    return refused;
+}
+
+static bool add_entry(struct loader *loader, const redisReply *item, struct error *error)
+{
+    if (item->type != REDIS_REPLY_ARRAY || item->elements != 2)
+        return fail(error, STATUS_FAILED, "Redis returned something other than a stream entry");
+    struct entry entry = { .id = id_of(item->element[0]) };
+    if (!entry_decode(reply_text(reply_get(item->element[1], "records")), &entry, error))
+        return false;
+    BUFFER_PUSH(&loader->entries, entry);
+    loader->room->ledger.journal_bytes += entry.records.size + 32;
+    return true;
+}
+
+static void read_page(struct loader *loader, const char *start);
+
+static bool on_page(void *context, redisReply *reply)
+{
+    struct loader *loader = context;
+    if (is_refusal(loader->store, reply))
+        return false;
+    BUFFER_PUSH(&loader->pages, reply);
+    struct error error;
+    for (size_t index = 0; index < reply->elements; index++)
+        if (!add_entry(loader, reply->element[index], &error)) {
+            finish_damaged(loader, &error);
+            return true;
+        }
+    const redisReply *last = reply->elements ? reply->element[reply->elements - 1]->element[0] : NULL;
+    char start[64];
+    snprintf(start, sizeof start, "(%.*s", SLICE_ARGS(reply_text(last)));
+    /* The claim is the stream's last entry. */
+    if (last && id_of(last).epoch < loader->room->ledger.last.epoch)
+        read_page(loader, start);
+    else
+        finish_from_entries(loader);
+    return true;
+}
+
+static void read_page(struct loader *loader, const char *start)
+{
+    redis_command(&loader->store->redis, on_page, loader,
+                  REDIS_WORDS("XRANGE", loader->room->ledger.key.data, start, "+", "COUNT", "128"));
+}
+
+static bool on_claimed(void *context, redisReply *reply)
+{
+    struct loader *loader = context;
+    struct ledger *ledger = &loader->room->ledger;
+    if (is_refusal(loader->store, reply))
+        return false;
+    bool store_is_behind = ledger->last.seq < ledger->confirmed_seq;
+    if (store_is_behind)
+        log_warning("Redis has lost confirmed entries of session '%s'; writing it again from memory",
+                    loader->room->id.data);
+    if (ledger->is_stale && !store_is_behind) {
+        ledger->journal_bytes = 0;
+        read_page(loader, "-");
+    } else {
+        finish_from_memory(loader, store_is_behind);
+    }
+    return false;
+}
+
+static void recover_missing(struct loader *loader)
+{
+    struct room *room = loader->room;
+    struct ledger *ledger = &room->ledger;
+    if (ledger->wants_deletion || (ledger->is_stale && !ledger->confirmed_seq)) {
+        room_delete(room);
+        finish(loader);
+        return;
+    }
+    if (ledger->confirmed_seq)
+        log_warning("Redis has lost session '%s'; writing it again from memory", room->id.data);
+    ledger->last.seq = 0;
+    finish_from_memory(loader, true);
+}
+
+static bool on_stream_info(void *context, redisReply *reply)
+{
+    struct loader *loader = context;
+    struct room *room = loader->room;
+    if (reply->type == REDIS_REPLY_ERROR && strstr(reply->str, "no such key")) {
+        recover_missing(loader);
+        return false;
+    }
+    if (is_refusal(loader->store, reply))
+        return false;
+    struct entry_id last = id_of(reply_get(reply, "last-generated-id"));
+    if (loader->store->was_up && last.epoch > room->ledger.last.epoch) {
+        log_error("session '%s' has been taken over by another broker on the same Redis", room->id.data);
+        room_free(room, "the session has moved to another broker");
+        finish(loader);
+        return false;
+    }
+    room->ledger.last = (struct entry_id){ last.epoch + 1, last.seq };
+    journal_send_entry(room, &(struct entry){ .kind = ENTRY_CLAIM }, on_claimed, loader);
+    return false;
+}
+
+static bool on_last_streamed(void *context, redisReply *reply)
+{
+    struct loader *loader = context;
+    if (!is_refusal(loader->store, reply))
+        loader->room->ledger.streamed_seq = reply->elements ? id_of(reply->element[0]->element[0]).epoch : 0;
+    return false;
+}
+
+static void start_loader(struct store *store, struct room *room)
+{
+    ARENA_AUTO struct arena arena = { 0 };
+    struct loader *loader = memory_zeroed(sizeof *loader);
+    *loader = (struct loader){ .store = store, .room = room };
+    list_append(&store->loaders, &loader->link);
+    store->loader_count++;
+    if (store->broker->settings.event_stream)
+        redis_command(&store->redis, on_last_streamed, loader,
+                      REDIS_WORDS("XREVRANGE", store_event_key(room, &arena), "+", "-", "COUNT", "1"));
+    redis_command(&store->redis, on_stream_info, loader, REDIS_WORDS("XINFO", "STREAM", room->ledger.key.data));
+}
+
+static void start_loaders(struct store *store)
+{
+    LIST_EACH (struct room, room, &store->recovery_queue, ledger.recovering) {
+        if (store->loader_count == LOADERS_MAX)
+            return;
+        list_remove(&room->ledger.recovering);
+        start_loader(store, room);
+    }
+    if (!store->loader_count)
+        store_become_ready(store);
+}
+
+static void recover_rooms(struct store *store)
+{
+    TABLE_EACH (struct room, room, &store->broker->rooms)
+        if (!room->ledger.damage.size)
+            list_append(&store->recovery_queue, &room->ledger.recovering);
+    start_loaders(store);
+}
+
+static void scan_keys(struct store *store, const char *cursor);
+
+static bool on_keys(void *context, redisReply *reply)
+{
+    struct store *store = context;
+    if (is_refusal(store, reply) || reply->elements != 2)
+        return false;
+    const redisReply *keys = reply->element[1];
+    for (size_t index = 0; index < keys->elements; index++) {
+        struct slice id = slice_after(reply_text(keys->element[index]), strlen(KEY_START));
+        id.size -= strlen(KEY_END);
+        if (!room_find(store->broker, id))
+            room_new(store->broker, id)->ledger.is_stale = true;
+    }
+    if (slice_is(reply_text(reply->element[0]), "0"))
+        recover_rooms(store);
+    else
+        scan_keys(store, reply->element[0]->str);
+    return false;
+}
+
+static void scan_keys(struct store *store, const char *cursor)
+{
+    static const char pattern[] = KEY_START "*" KEY_END;
+    redis_command(&store->redis, on_keys, store,
+                  REDIS_WORDS("SCAN", cursor, "MATCH", pattern, "COUNT", "2000", "TYPE", "stream"));
+}
+
+void recovery_begin(struct store *store)
+{
+    if (store->was_up)
+        recover_rooms(store);
+    else
+        scan_keys(store, "0");
+}
+
+void recovery_cancel(struct store *store)
+{
+    LIST_EACH (struct loader, loader, &store->loaders, link)
+        loader_free(loader);
+    LIST_EACH (struct room, room, &store->recovery_queue, ledger.recovering)
+        list_remove(&room->ledger.recovering);
+}

@@ -1,0 +1,69 @@
+/*
+ * One pipelined connection to Redis, on the loop. hiredis parses the replies. Its own asynchronous layer is not used:
+ * that has no timeouts, hides some connection errors, and copies every command twice.
+ */
+#pragma once
+
+#include <hiredis/hiredis.h>
+
+#include "broker/handle.h"
+#include "common/address.h"
+#include "common/buffer.h"
+
+struct redis_target {
+    struct address address;
+    const char *user, *password, *database;
+    const char *description; /* Without the password. */
+};
+
+/* Returns whether it keeps the reply, which it must then free. It may close the connection. */
+typedef bool redis_callback(void *context, redisReply *reply);
+
+struct redis {
+    uv_loop_t *loop;
+    uint64_t timeout_ms;
+    /* The connection is closed by then, and the callbacks of unanswered commands are never called. */
+    void (*on_failure)(struct redis *redis, const char *cause);
+
+    int socket;
+    uv_poll_t *watcher; /* NULL while closed. */
+    uv_timer_t *timer;
+    int watched_events;
+    redisReader *reader;
+    struct buffer output, expected;
+    size_t output_sent, expected_next;
+    uint64_t heard_ms;
+};
+
+/* redis://[[USER]:PASSWORD@]HOST[:PORT][/DB] or unix://PATH. Blocks to resolve a name. */
+bool redis_target_parse(const char *url, struct redis_target *target, struct arena *arena, struct error *error);
+
+/* Commands may be queued at once. */
+bool redis_open(struct redis *redis, const struct redis_target *target, struct error *error);
+/* Safe to repeat. Does not call on_failure. */
+void redis_close(struct redis *redis);
+/* Closes, and calls on_failure. */
+void redis_fail(struct redis *redis, const char *cause);
+
+/* A command is begun with its number of words, which then follow. Without a callback, an error reply is a failure. */
+void redis_begin(struct redis *redis, size_t word_count, redis_callback *callback, void *context);
+/* One word, made of two parts. */
+void redis_add_parts(struct redis *redis, struct slice first, struct slice second);
+/* A whole command; `words` ends with NULL. */
+void redis_command(struct redis *redis, redis_callback *callback, void *context, const char *const *words);
+#define REDIS_WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+/* Writes what is queued, as far as the socket takes it. */
+void redis_flush(struct redis *redis);
+
+static inline void redis_add(struct redis *redis, const char *word)
+{
+    redis_add_parts(redis, slice_of(word), NO_SLICE);
+}
+
+static inline struct slice reply_text(const redisReply *reply)
+{
+    return reply && reply->str ? (struct slice){ reply->str, reply->len } : NO_SLICE;
+}
+
+/* In a flat array of names and values; NULL if it is not there. */
+const redisReply *reply_get(const redisReply *reply, const char *name);

@@ -1,0 +1,188 @@
+/* The connection's life: reaching Redis, judging it, losing it and trying again. */
+#include "broker/store/store.h"
+
+#include <stdio.h>
+
+#include "broker/broker.h"
+#include "common/clock.h"
+#include "common/emit.h"
+#include "common/log.h"
+
+enum {
+    RETRY_FIRST_MS = 2,
+    RETRY_MAX_MS = 500,
+    START_PATIENCE_MS = 15000,
+    START_PATIENCE_REMOTE_MS = 3000,
+};
+
+void store_describe_failure(const struct store *store, struct error *error)
+{
+    error_set(error, STATUS_STORE_UNAVAILABLE, "the store is unavailable: Redis: %s", store->cause);
+}
+
+bool store_check_writable(const struct store *store, struct error *error)
+{
+    if (!store_is_writable(store))
+        store_describe_failure(store, error);
+    return store_is_writable(store);
+}
+
+void store_give_up(struct store *store, struct error *error)
+{
+    recovery_cancel(store);
+    redis_close(&store->redis);
+    broker_abort(store->broker, error);
+}
+
+void store_become_ready(struct store *store)
+{
+    if (store->was_up)
+        log_info("the store is back");
+    store->is_up = store->was_up = true;
+    store->retry_delay_ms = RETRY_FIRST_MS;
+    broker_store_up(store->broker);
+}
+
+static void warn(struct store *store, const char *text)
+{
+    log_warning("%s", text);
+    emit_text(&store->warnings, NULL, text);
+}
+
+static struct slice setting(const redisReply *reply, const char *name)
+{
+    return reply_text(reply_get(reply, name));
+}
+
+static bool on_configuration(void *context, redisReply *reply)
+{
+    struct store *store = context;
+    store->warnings.size = 0;
+    if (!setting(reply, "appendonly").size) {
+        warn(store, "Redis does not show its settings (CONFIG GET), so what it can lose is unknown: it needs "
+                    "appendonly yes and maxmemory-policy noeviction");
+        return false;
+    }
+    if (slice_is(setting(reply, "appendonly"), "no"))
+        warn(store, "Redis has no append log (appendonly no): if it stops together with the broker, every message "
+                    "confirmed since its last save can be lost");
+    else if (store->broker->settings.durability == DURABILITY_ALWAYS &&
+             !slice_is(setting(reply, "appendfsync"), "always"))
+        warn(store, "Redis does not flush before it answers (appendfsync is not always): in a crash, the last second "
+                    "or more of confirmed messages can be lost");
+    if (slice_starts_with(setting(reply, "maxmemory-policy"), SLICE("allkeys")))
+        warn(store,
+             "Redis evicts keys when it is full (maxmemory-policy is not noeviction): whole sessions can be lost");
+    return false;
+}
+
+static bool on_fingerprint(void *context, redisReply *reply)
+{
+    struct store *store = context;
+    struct error error;
+    if (reply->type != REDIS_REPLY_STRING) {
+        redis_fail(&store->redis, reply->str ?: "it did not keep a key");
+    } else if (!slice_is(reply_text(reply), keyring_fingerprint(&store->broker->keyring).text)) {
+        error_set(&error, STATUS_FAILED,
+                  "%s holds the sessions of a broker with another master key: use that broker's data directory or "
+                  "SHOAL_MASTER_KEY, or another Redis database",
+                  store->target.description);
+        store_give_up(store, &error);
+    } else {
+        if (!store->was_up && !store->private.directory)
+            redis_command(&store->redis, on_configuration, store, REDIS_WORDS("CONFIG", "GET", "*"));
+        recovery_begin(store);
+    }
+    return false;
+}
+
+static void connect_to_redis(uv_timer_t *timer);
+
+static bool is_hopeless(struct store *store, const char *cause)
+{
+    /* A long append log takes its time to load, and that is progress. */
+    if (strncmp(cause, "LOADING", 7) == 0)
+        store->started_ms = uv_now(store->redis.loop);
+    uint64_t patience_ms = store->private.directory ? START_PATIENCE_MS : START_PATIENCE_REMOTE_MS;
+    return !store->was_up && uv_now(store->redis.loop) - store->started_ms > patience_ms;
+}
+
+static void on_failure(struct redis *redis, const char *cause)
+{
+    struct store *store = CONTAINER_OF(redis, struct store, redis);
+    snprintf(store->cause, sizeof store->cause, "%s", cause);
+    recovery_cancel(store);
+    if (store->is_up) {
+        log_error("the store is unavailable: Redis: %s", cause);
+        store->is_up = false;
+        store->failure_count++;
+        journal_abandon_rounds(store);
+        broker_store_down(store->broker);
+    }
+    if (is_hopeless(store, cause)) {
+        struct error error;
+        error_set(&error, STATUS_FAILED, "cannot use Redis at %s: %s", store->target.description, cause);
+        store_give_up(store, &error);
+        return;
+    }
+    uv_timer_start(store->retry_timer, connect_to_redis, store->retry_delay_ms, 0);
+    store->retry_delay_ms = lesser(store->retry_delay_ms * 5 / 4 + 1, RETRY_MAX_MS);
+}
+
+static void connect_to_redis(uv_timer_t *timer)
+{
+    struct store *store = timer->data;
+    struct redis *redis = &store->redis;
+    struct error error;
+    bool runs = !store->private.directory || private_redis_ensure(&store->private, &error);
+    if (!runs && !store->was_up && error.status != STATUS_UNAVAILABLE) {
+        store_give_up(store, &error);
+    } else if (!runs || !redis_open(redis, &store->target, &error)) {
+        on_failure(redis, error.text);
+    } else {
+        /* The first is a write even when the key is there, so a full or read-only Redis refuses it. */
+        redis_command(redis, NULL, NULL,
+                      REDIS_WORDS("SETNX", KEY_PREFIX "master", keyring_fingerprint(&store->broker->keyring).text));
+        redis_command(redis, on_fingerprint, store, REDIS_WORDS("GET", KEY_PREFIX "master"));
+    }
+}
+
+bool store_start(struct store *store, struct broker *broker, struct error *error)
+{
+    const struct settings *settings = &broker->settings;
+    *store = (struct store){
+        .broker = broker,
+        .redis = { .loop = &broker->loop, .timeout_ms = settings->store_timeout.value, .on_failure = on_failure },
+        .waits = settings->durability != DURABILITY_OFF,
+        .next_ticket = 1,
+        .round_timer = timer_new(&broker->loop, store),
+        .retry_timer = timer_new(&broker->loop, store),
+        .started_ms = uv_now(&broker->loop),
+        .retry_delay_ms = RETRY_FIRST_MS,
+    };
+    list_init(&store->changed);
+    list_init(&store->in_round);
+    list_init(&store->recovery_queue);
+    list_init(&store->loaders);
+    if (!settings->redis && !private_redis_init(&store->private, settings, &broker->arena, error))
+        return false;
+    const char *url = settings->redis ?: private_redis_url(&store->private, &broker->arena);
+    if (!redis_target_parse(url, &store->target, &broker->arena, error))
+        return false;
+    uv_timer_start(store->retry_timer, connect_to_redis, 0, 0);
+    return true;
+}
+
+void store_stop(struct store *store)
+{
+    if (!store->broker)
+        return;
+    recovery_cancel(store);
+    redis_close(&store->redis);
+    handle_free(store->round_timer);
+    handle_free(store->retry_timer);
+    private_redis_stop(&store->private);
+    address_fini(&store->target.address);
+    buffer_fini(&store->warnings);
+    store->is_up = false;
+}
