@@ -17,6 +17,8 @@ enum {
     AUDIT_PATIENCE_MS = 15000,
     AUDIT_PAUSE_MS = 5,
     LAUNCHES_DEFAULT = 20,
+    /* A sandbox would otherwise wait minutes for a broker that has gone. */
+    SANDBOX_LIFE_MS = 10000,
 };
 
 static struct agent *add_orchestrator(struct run *run)
@@ -181,6 +183,7 @@ static void request_spawn(struct agent *orchestrator, const char *name)
     emit_open(&params, NULL, '{');
     emit_text(&params, "name", name);
     emit_text(&params, "provider", "local");
+    emit_number(&params, "timeoutMs", SANDBOX_LIFE_MS);
     words_emit(command, "command", &params);
     emit_close(&params, '}');
     relay_call(orchestrator, "session.spawn", buffer_slice(&params));

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -105,7 +106,13 @@ def agent_send(harness: Harness) -> list[Row]:
 def spawn(harness: Harness) -> list[Row]:
     def first_message() -> Report:
         with harness.shoal("always") as broker:
-            return harness.load(broker, "spawn", "protocol2", count=SPAWNS)
+            try:
+                return harness.load(broker, "spawn", "protocol2", session="spawn", count=SPAWNS)
+            finally:
+                # Sandboxes outlive their broker, so one that is caught half way must be ended first.
+                with suppress(CheckFailed, OSError):
+                    servers.call(broker, "spawn", "session.close")
+                    servers.call(broker, "spawn", "session.wait", timeoutMs=5000)
 
     # The least that gives a command its own namespaces and something to run.
     bare = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "/bin/true"]
