@@ -1,11 +1,12 @@
 #include "session/record.h"
 
 /* A field's place in this list is its bit in the stored mask. Those of a message come first, for a shorter mask. */
+/* clang-format off */
 #define RECORD_FIELDS(NUMBER, BYTES)                                                                                   \
-    NUMBER(id)                                                                                                         \
-    BYTES(name) BYTES(value) NUMBER(seq) NUMBER(time_ms) BYTES(target) BYTES(label) NUMBER(flags) BYTES(key)           \
-        NUMBER(count) NUMBER(limit) NUMBER(code) NUMBER(signal) NUMBER(deadline_ms) NUMBER(duration_ms) BYTES(detail)  \
-            NUMBER(omitted)
+    NUMBER(id) BYTES(name) BYTES(value) NUMBER(seq) NUMBER(time_ms) BYTES(target) BYTES(label) NUMBER(flags)           \
+    BYTES(key) NUMBER(count) NUMBER(limit) NUMBER(code) NUMBER(signal) NUMBER(deadline_ms) NUMBER(duration_ms)         \
+    BYTES(detail) NUMBER(omitted)
+/* clang-format on */
 
 enum {
 #define NAME_BIT(field) BIT_##field,
