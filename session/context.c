@@ -123,12 +123,12 @@ void context_apply(struct session *session, const struct record *record)
     }
     if (!entry) {
         entry = memory_zeroed(sizeof *entry);
-        table_insert(&session->context, &entry->entry, slice_copy(record->key));
+        table_insert(&session->context, &entry->entry, slice_copy(record_text(record->key)));
         session->data_bytes += record->key.size;
     }
     session->data_bytes += record->value.size - entry->value.size;
     slice_replace(&entry->value, record->value);
-    slice_replace(&entry->writer, record->name);
+    slice_replace(&entry->writer, record_text(record->name));
     entry->version = record->count;
     entry->expires_ms = record->deadline_ms;
     entry->is_claim = record->flags & FLAG_CLAIM;

@@ -66,7 +66,7 @@ static void apply_completed(struct member *member, const struct record *record)
     clear_completion(member);
     member->completion = (struct completion){ .time_ms = record->time_ms,
                                               .status = slice_copy(record->label),
-                                              .summary = slice_copy(record->value.size ? record->value : SLICE("")),
+                                              .summary = slice_copy(record_text(record->value)),
                                               .reason = slice_copy(record->key),
                                               .is_final = record->flags & FLAG_SETTLES };
 }

@@ -24,9 +24,9 @@ struct message *message_new(const struct record *record, struct buffer *scratch)
     /* The payload may be large, so it is copied once, between a head and a tail that are made apart. */
     scratch->size = 0;
     emit_open(scratch, NULL, '{');
-    emit_string(scratch, "from", record->name);
+    emit_string(scratch, "from", record_text(record->name));
     emit_string(scratch, "to", record->target.size ? record->target : NO_SLICE);
-    emit_string(scratch, "type", record->label);
+    emit_string(scratch, "type", record_text(record->label));
     emit_key(scratch, "payload");
     size_t head_size = scratch->size;
     buffer_append_text(scratch, record->flags & FLAG_STEER ? ",\"priority\":\"steer\"" : ",\"priority\":\"normal\"");

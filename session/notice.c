@@ -42,7 +42,7 @@ void mail_strike(struct session *session, struct member *member, uint64_t id)
     emit_open(&payload, NULL, '{');
     emit_number(&payload, "id", id);
     emit_string(&payload, "to", member->name);
-    emit_string(&payload, "type", message->type);
+    emit_string(&payload, "type", record_text(message->type));
     emit_number(&payload, "deliveries", deliveries);
     emit_close(&payload, '}');
     if (!(message->flags & FLAG_SYSTEM))

@@ -77,6 +77,12 @@ void record_encode(const struct record *record, struct buffer *out);
 /* Takes one record off the front of `input`, borrowing its bytes. False if they are not one. */
 bool record_decode(struct slice *input, struct record *record);
 
+/* A field that is text even when empty, so that it reads the same live and from the store. */
+static inline struct slice record_text(struct slice field)
+{
+    return field.size ? field : SLICE("");
+}
+
 /* Seven bits a byte, low bits first. A list of ids is a run of these. */
 void varint_append(struct buffer *out, uint64_t number);
 bool varint_take(struct slice *input, uint64_t *number);
