@@ -10,6 +10,14 @@ struct used_key {
     char bytes[];
 };
 
+/* A key names one message, one publication and one question. A question's message goes by the question's key. */
+static char scope_of(const struct record *record)
+{
+    if (record->type == RECORD_PUBLISHED)
+        return '\1';
+    return record->type == RECORD_ASKED || record->flags & FLAG_EXPECTS_REPLY ? '\2' : '\0';
+}
+
 /* Valid until the session's scratch is next used. */
 static struct slice scoped_key(struct session *session, const struct record *record)
 {
@@ -17,7 +25,7 @@ static struct slice scoped_key(struct session *session, const struct record *rec
     scratch->size = 0;
     buffer_append(scratch, record->name);
     /* A name holds no control character, so this byte also ends it. */
-    buffer_append_byte(scratch, record->type == RECORD_PUBLISHED ? '\1' : '\0');
+    buffer_append_byte(scratch, scope_of(record));
     buffer_append(scratch, record->key);
     return buffer_slice(scratch);
 }

@@ -18,7 +18,7 @@ bool session_check_room(const struct session *session, size_t count, size_t byte
                         struct error *error);
 void snapshot_add(struct snapshot *snapshot, struct record record);
 
-/* The id that a sender's earlier use of a key got, or 0. A topic's keys are apart from those of messages. */
+/* The id that a sender's earlier use of a key got, or 0. Messages, topics and questions each have their own. */
 uint64_t idempotency_find(struct session *session, const struct record *record);
 void idempotency_remember(struct session *session, const struct record *record);
 void idempotency_apply(struct session *session, const struct record *record);

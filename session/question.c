@@ -9,6 +9,8 @@
 
 enum {
     CLOSED_KEPT_MAX = 1000,
+    /* Nobody can delete an answer, so old ones give way at this fraction of the data limit, or they would fill it. */
+    ANSWERS_SHARE_DIVISOR = 4,
 };
 
 struct question *question_find(const struct session *session, uint64_t id)
@@ -27,8 +29,9 @@ uint64_t question_ask(struct session *session, const struct letter *letter, stru
     uint64_t earlier = idempotency_find(session, &record);
     if (earlier)
         return earlier;
+    size_t open_count = session->questions.count - session->closed_question_count;
     if ((letter->key.size && !name_check(letter->key, "key", error)) ||
-        !session_check_room(session, session->questions.count, letter->payload.size, "questions", error))
+        !session_check_room(session, open_count, letter->payload.size, "questions", error))
         return 0;
     struct letter carrier = *letter;
     carrier.flags |= FLAG_EXPECTS_REPLY;
@@ -96,6 +99,7 @@ void questions_abandon(struct session *session, struct slice name, const char *w
 static void remove_question(struct session *session, struct question *question)
 {
     session->data_bytes -= question->payload.size + question->answer.size;
+    session->answer_bytes -= question->answer.size;
     session->closed_question_count -= !question_is_open(question);
     table_remove(&session->questions, &question->entry);
     list_remove(&question->closed);
@@ -120,6 +124,14 @@ static void apply_asked(struct session *session, const struct record *record)
     idempotency_remember(session, record);
 }
 
+/* The newest always stays, for its asker to fetch. */
+static bool keeps_too_many_closed(const struct session *session)
+{
+    return session->closed_question_count > CLOSED_KEPT_MAX ||
+           (session->closed_question_count > 1 &&
+            session->answer_bytes > session->limits->data_bytes / ANSWERS_SHARE_DIVISOR);
+}
+
 static void apply_answered(struct session *session, struct question *question, const struct record *record)
 {
     question->answerer = slice_copy(record->name);
@@ -128,7 +140,9 @@ static void apply_answered(struct session *session, struct question *question, c
     session->data_bytes += record->value.size - question->payload.size;
     slice_free(&question->payload);
     list_append(&session->closed_questions, &question->closed);
-    if (++session->closed_question_count > CLOSED_KEPT_MAX)
+    session->closed_question_count++;
+    session->answer_bytes += record->value.size;
+    while (keeps_too_many_closed(session))
         remove_question(session, LIST_FIRST_OF(&session->closed_questions, struct question, closed));
 }
 

@@ -45,7 +45,7 @@ struct session {
     struct table members, context, queues, tasks, questions, webhooks, idempotency_keys;
     struct link watched_context; /* Entries that expire or are claims. */
     struct link closed_questions;
-    size_t closed_question_count;
+    size_t closed_question_count, answer_bytes;
     struct buffer dropped_ids;
     struct history events, topics;
 
