@@ -53,7 +53,9 @@ void mailbox_apply_message(struct session *session, const struct record *record)
     struct member *recipient = record->target.size ? member_find(session, record->target) : NULL;
     if (recipient)
         put(session, recipient, record->flags, slot);
-    else if (!record->target.size)
+    else if (record->target.size) /* The store has lost the recipient, and a receipt must not call this done. */
+        BUFFER_PUSH(&session->dropped_ids, record->id);
+    else
         TABLE_EACH (struct member, member, &session->members)
             if (member->phase != PHASE_ENDED && !slice_equals(member->name, record->name))
                 put(session, member, record->flags, slot);

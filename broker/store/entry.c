@@ -86,6 +86,13 @@ static bool replay_batches(const struct entry *entries, size_t count, uint64_t s
     return true;
 }
 
+/* Headers do not count lost agents and tasks. Were their numbers used again, old tokens and leases would work again. */
+static void skip_lost_numbers(struct session *session)
+{
+    session->last_member_serial += LOST_TAIL_ALLOWANCE;
+    session->last_task_id += LOST_TAIL_ALLOWANCE;
+}
+
 bool entries_replay(const struct entry *entries, size_t count, struct session *session, struct replay *replay,
                     struct error *error)
 {
@@ -99,6 +106,8 @@ bool entries_replay(const struct entry *entries, size_t count, struct session *s
         return false;
     if (!session->created_ms)
         return fail(error, STATUS_FAILED, "the start of its journal is missing");
+    if (replay->found_gap)
+        skip_lost_numbers(session);
     session_resume(session);
     return true;
 }
