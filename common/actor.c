@@ -10,6 +10,7 @@
 
 #include "common/clock.h"
 #include "common/emit.h"
+#include "common/list.h"
 #include "common/log.h"
 #include "common/rpc.h"
 
@@ -30,8 +31,15 @@ struct actor_loop {
     pthread_mutex_t lock; /* For the rest. The socket changes only while no job runs. */
     pthread_cond_t changed;
     nng_socket socket;
+    struct link operations;
     size_t job_count;
-    bool is_stopping;
+    bool is_cancelling, is_stopping;
+};
+
+/* A call in progress. Closing a socket under one can leave it waiting for ever, so each is stopped by itself first. */
+struct operation {
+    struct link link;
+    nng_aio *aio;
 };
 
 struct job_thread {
@@ -40,30 +48,56 @@ struct job_thread {
     uint64_t id;
 };
 
-static int exchange(nng_socket socket, struct slice request, struct buffer *reply)
+/* Ends every call and job of this attachment. The lock must be held. */
+static void cancel_all(struct actor_loop *loop)
+{
+    loop->is_cancelling = true;
+    eventfd_write(loop->cancelled, 1);
+    LIST_EACH (struct operation, operation, &loop->operations, link)
+        nng_aio_cancel(operation->aio);
+}
+
+static int perform(struct actor_loop *loop, void (*begin)(nng_ctx context, nng_aio *aio), nng_ctx context, nng_aio *aio)
+{
+    struct operation operation = { .aio = aio };
+    pthread_mutex_lock(&loop->lock);
+    bool may_begin = !loop->is_cancelling;
+    if (may_begin) {
+        list_append(&loop->operations, &operation.link);
+        begin(context, aio);
+    }
+    pthread_mutex_unlock(&loop->lock);
+    if (!may_begin)
+        return NNG_ECANCELED;
+    nng_aio_wait(aio);
+    pthread_mutex_lock(&loop->lock);
+    list_remove(&operation.link);
+    pthread_mutex_unlock(&loop->lock);
+    return nng_aio_result(aio);
+}
+
+static int exchange(struct actor_loop *loop, struct slice request, struct buffer *reply)
 {
     nng_ctx context = NNG_CTX_INITIALIZER;
-    nng_aio *operation = NULL;
+    nng_aio *aio = NULL;
     nng_msg *message = NULL;
-    int result = nng_ctx_open(&context, socket) ?: nng_aio_alloc(&operation, NULL, NULL) ?: nng_msg_alloc(&message, 0) ?:
-                 nng_msg_append(message, request.data, request.size);
+    int result = nng_ctx_open(&context, loop->socket);
+    result = result ?: nng_aio_alloc(&aio, NULL, NULL);
+    result = result ?: nng_msg_alloc(&message, 0);
+    result = result ?: nng_msg_append(message, request.data, request.size);
     if (result == 0) {
-        nng_aio_set_timeout(operation, CALL_TIMEOUT_MS);
-        nng_aio_set_msg(operation, message);
-        nng_ctx_send(context, operation);
-        nng_aio_wait(operation);
-        result = nng_aio_result(operation);
+        nng_aio_set_timeout(aio, CALL_TIMEOUT_MS);
+        nng_aio_set_msg(aio, message);
+        result = perform(loop, nng_ctx_send, context, aio);
     }
     if (result == 0) {
-        nng_ctx_recv(context, operation);
-        nng_aio_wait(operation);
-        result = nng_aio_result(operation);
-        message = result == 0 ? nng_aio_get_msg(operation) : NULL;
+        result = perform(loop, nng_ctx_recv, context, aio);
+        message = result == 0 ? nng_aio_get_msg(aio) : NULL;
     }
     if (result == 0)
         buffer_append_bytes(reply, nng_msg_body(message), nng_msg_len(message));
     nng_msg_free(message);
-    nng_aio_free(operation);
+    nng_aio_free(aio);
     nng_ctx_close(context);
     return result;
 }
@@ -77,9 +111,14 @@ static bool call(struct actor_loop *loop, const char *method, struct slice param
     emit_open(&request, "auth", '{');
     emit_text(&request, "token", loop->options.token);
     buffer_append_text(&request, "}}");
-    int failure = exchange(loop->socket, buffer_slice(&request), reply);
-    if (failure)
+    int failure = exchange(loop, buffer_slice(&request), reply);
+    if (failure) {
+        /* The broker may have missed something. Attaching again is what makes the two agree. */
+        pthread_mutex_lock(&loop->lock);
+        cancel_all(loop);
+        pthread_mutex_unlock(&loop->lock);
         return fail(error, STATUS_UNAVAILABLE, "cannot reach the broker: %s", nng_strerror(failure));
+    }
     struct rpc_message message;
     rpc_read(buffer_slice(reply), &message);
     *result = message.result;
@@ -187,8 +226,11 @@ static void serve(struct actor_loop *loop, bool *has_attached, struct error *err
 
 static bool open_socket(struct actor_loop *loop)
 {
+    eventfd_t count;
     pthread_mutex_lock(&loop->lock);
     bool is_open = !loop->is_stopping && nng_req0_open(&loop->socket) == 0;
+    loop->is_cancelling = false;
+    eventfd_read(loop->cancelled, &count);
     pthread_mutex_unlock(&loop->lock);
     if (is_open) {
         /* A resend would run a request twice. */
@@ -200,14 +242,12 @@ static bool open_socket(struct actor_loop *loop)
 
 static void end_jobs(struct actor_loop *loop)
 {
-    eventfd_t count;
-    eventfd_write(loop->cancelled, 1);
-    nng_close(loop->socket);
     pthread_mutex_lock(&loop->lock);
+    cancel_all(loop);
     while (loop->job_count)
         pthread_cond_wait(&loop->changed, &loop->lock);
     pthread_mutex_unlock(&loop->lock);
-    eventfd_read(loop->cancelled, &count);
+    nng_close(loop->socket);
 }
 
 static void *run_loop(void *argument)
@@ -248,6 +288,7 @@ struct actor_loop *actor_loop_start(const struct actor_kind *kind, const struct 
                                  .cancelled = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                                  .lock = PTHREAD_MUTEX_INITIALIZER,
                                  .changed = PTHREAD_COND_INITIALIZER };
+    list_init(&loop->operations);
     loop->options = (struct actor_options){ arena_text(&loop->arena, slice_of(options->url)),
                                             arena_text(&loop->arena, slice_of(options->token)),
                                             arena_text(&loop->arena, slice_of(options->data_dir)) };
@@ -264,9 +305,8 @@ void actor_loop_stop(struct actor_loop *loop)
         return;
     pthread_mutex_lock(&loop->lock);
     loop->is_stopping = true;
-    nng_socket socket = loop->socket;
+    cancel_all(loop);
     pthread_mutex_unlock(&loop->lock);
-    nng_close(socket);
     pthread_join(loop->thread, NULL);
     loop_free(loop);
 }
