@@ -53,7 +53,7 @@ static bool print_log(struct invocation *invocation, struct log_reader *reader, 
                 (flags->json || reader->is_topics ? print_json_line : print_event)(entry.value);
         if (!print_flush(error_of(invocation)))
             return false;
-        has_more = follows ? clock_left_ms(until_ms) > 0 : scan_count(items) > 0;
+        has_more = follows ? clock_left_ms(until_ms) != 0 : scan_count(items) > 0;
     }
     if (follows && left && !reader->has_ended)
         return fail(error_of(invocation), STATUS_TIMED_OUT, "the time is up; resume with --after %" PRIu64,

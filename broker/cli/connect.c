@@ -53,7 +53,11 @@ bool cli_open(struct invocation *invocation, const char *session)
     if (!url && !data_directory_owner(directory))
         return fail(&client->error, STATUS_UNAVAILABLE, "no broker is running for %s; start one with `shoal up`",
                     directory);
-    url = url ?: arena_format(&invocation->arena, "unix://%s/" BROKER_SOCKET, directory);
+    /* The socket comes after the keys, so without it there may be no key to read yet. */
+    const char *socket = arena_format(&invocation->arena, "%s/" BROKER_SOCKET, directory);
+    if (!url && access(socket, F_OK) != 0)
+        return fail(&client->error, STATUS_UNAVAILABLE, "the broker for %s is starting or stopping", directory);
+    url = url ?: arena_format(&invocation->arena, "unix://%s", socket);
     struct client_options options = { url,
                                       session,
                                       session ? invocation->flags.as : NULL,

@@ -53,7 +53,7 @@ static bool check_setting(struct reader *reader, const struct item *item, const 
             return document_blame(reader->document, value->count ? value->items[index - mounts_before].value : value,
                                   reader->error);
     if (key_is(item, "provider") && !provider_choose(flags->provider, &(struct plan){ 0 }, reader->error))
-        return document_blame(reader->document, value, reader->error);
+        return REFUSE(reader, value, "%s", arena_text(reader->arena, slice_of(reader->error->text)));
     if (key_is(item, "count") && flags->count.given && !flags->count.value)
         return REFUSE(reader, value, "count must be at least 1");
     if (flags->restart && strcmp(flags->restart, "never") != 0 && strcmp(flags->restart, "on-failure") != 0)
