@@ -9,7 +9,7 @@ comma   := ,
 OUT     ?= build
 BUILD   := $(OUT)$(if $(SANITIZE),/$(subst $(comma),-,$(SANITIZE)))
 PYTHON  ?= /usr/bin/python3
-MAKEFLAGS += --no-print-directory -j$(shell nproc)
+MAKEFLAGS += --no-print-directory $(if $(filter 0,$(MAKELEVEL)),-j$(shell nproc))
 
 CFLAGS   ?= -O2 -g
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I.
@@ -74,6 +74,10 @@ $(OUT)/lib/libshoal.so: $(OUT)/library/shoal.o
 $(BUILD)/tests/unit: $(call hosted,$(wildcard tests/unit/*.c) $(CORE))
 	@mkdir -p $(@D)
 	$(CC) $(HOSTED) $^ $(LIBS) -lcriterion -o $@
+$(BUILD)/hosted/tests/library/host.o: COMPILE += -Iagent-client -Dbuffer_fini=host_buffer_fini
+$(BUILD)/tests/host: $(call hosted,tests/library/host.c $(LIBRARY) $(LIBC_COMMON))
+	@mkdir -p $(@D)
+	$(CC) $(HOSTED) $^ -o $@
 $(BUILD)/bench/load: $(call hosted,$(wildcard bench/*.c) $(LIBRARY) $(LIBC_COMMON))
 	@mkdir -p $(@D)
 	$(CC) $(HOSTED) $^ -pthread -o $@
@@ -94,10 +98,10 @@ test crash-test:
 	@scripts/install-packages build run test
 	@$(MAKE) -s run-$@
 TESTED := SHOAL_BUILD=$(abspath $(BUILD)) SHOAL_OUT=$(abspath $(OUT)) PYTHONDONTWRITEBYTECODE=1
-run-test: all $(BUILD)/tests/unit $(BUILD)/tests/shoal-agent $(OUT)/demo/functions
+run-test: all $(BUILD)/tests/unit $(BUILD)/tests/shoal-agent $(BUILD)/tests/host $(OUT)/demo/functions
 	$(BUILD)/tests/unit
 	$(TESTED) $(PYTHON) tests/wire/run.py $(ONLY)
-run-crash-test: all
+run-crash-test: all $(BUILD)/tests/host
 	$(TESTED) $(PYTHON) tests/wire/crash.py $(KILLS)
 
 FUZZ_SECONDS ?= 60

@@ -1,0 +1,39 @@
+"""Runs the wire tests, several at a time. Arguments are words that a test's name must hold one of."""
+
+import os
+import sys
+import time
+import unittest
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+
+def names_in(suite):
+    for test in suite:
+        yield from names_in(test) if isinstance(test, unittest.TestSuite) else [test.id()]
+
+
+def run_one(name):
+    result = unittest.TestResult()
+    started = time.monotonic()
+    unittest.defaultTestLoader.loadTestsFromName(name).run(result)
+    problems = "".join(f"{test}\n{trace}" for test, trace in result.errors + result.failures)
+    outcome = "failed" if problems else "skipped" if result.skipped else "passed"
+    return outcome, time.monotonic() - started, problems or "".join(f"  {why}\n" for _, why in result.skipped)
+
+
+def main():
+    modules = sorted(path.stem for path in Path(__file__).parent.glob("test_*.py"))
+    names = list(names_in(unittest.defaultTestLoader.loadTestsFromNames(modules)))
+    names = [name for name in names if any(word in name for word in sys.argv[1:] or [""])]
+    counts = {"passed": 0, "failed": 0, "skipped": 0}
+    with ProcessPoolExecutor(min(len(os.sched_getaffinity(0)) + 1, 8)) as pool:
+        for name, (outcome, seconds, details) in zip(names, pool.map(run_one, names), strict=True):
+            counts[outcome] += 1
+            print(f"{outcome:8}{seconds:5.1f}s  {name}\n{details}", end="", flush=True)
+    print("wire: {passed} passed, {failed} failed, {skipped} skipped".format(**counts))
+    return 1 if counts["failed"] or not counts["passed"] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
