@@ -15,7 +15,7 @@ void emit_digits(struct buffer *out, uint64_t number);
 
 static inline void emit_key(struct buffer *out, const char *key)
 {
-    char last = out->size ? out->data[out->size - 1] : '[';
+    int last = out->size ? out->data[out->size - 1] : '[';
     if (last != '{' && last != '[' && last != ':')
         buffer_append_byte(out, ',');
     if (!key)

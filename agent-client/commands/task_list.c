@@ -121,9 +121,13 @@ static void decode_utf16(struct slice text, bool is_big_endian, struct buffer *o
     for (uint32_t index = 2, high = 0; index + 1 < text.size; index += 2) {
         uint32_t unit = (uint32_t)bytes[index + !is_big_endian] << 8 | bytes[index + is_big_endian];
         bool is_high = unit >> 10 == 0xd800 >> 10;
+        bool is_paired = high && unit >> 10 == 0xdc00 >> 10;
+        /* A lone surrogate is kept, and so refused with its line. */
+        if (high && !is_paired)
+            out->size += utf8_encode(high, buffer_reserve(out, 4));
         if (!is_high)
-            out->size +=
-                utf8_encode(high ? 0x10000 + ((high & 0x3ff) << 10 | (unit & 0x3ff)) : unit, buffer_reserve(out, 4));
+            out->size += utf8_encode(is_paired ? 0x10000 + ((high & 0x3ff) << 10 | (unit & 0x3ff)) : unit,
+                                     buffer_reserve(out, 4));
         high = is_high ? unit : 0;
     }
 }

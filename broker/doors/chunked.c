@@ -4,6 +4,10 @@
 
 #include "common/encoding.h"
 
+enum {
+    IGNORED_SIZE_MAX = 16 * 1024,
+};
+
 static void end_line(struct chunked *decoder)
 {
     if (decoder->state == CHUNKED_TRAILER)
@@ -28,6 +32,18 @@ static void read_line_byte(struct chunked *decoder, char byte)
     decoder->line_size++;
 }
 
+static void read_framing(struct chunked *decoder, char byte)
+{
+    decoder->ignored_size += decoder->state == CHUNKED_EXTENSION || decoder->state == CHUNKED_TRAILER;
+    if ((decoder->is_after_return && byte != '\n') || decoder->ignored_size + decoder->line_size > IGNORED_SIZE_MAX)
+        decoder->state = CHUNKED_INVALID;
+    else if (byte == '\n')
+        end_line(decoder);
+    else if (byte != '\r')
+        read_line_byte(decoder, byte);
+    decoder->is_after_return = byte == '\r';
+}
+
 void chunked_feed(struct chunked *decoder, struct slice input, struct buffer *body)
 {
     while (input.size && decoder->state < CHUNKED_DONE) {
@@ -37,10 +53,8 @@ void chunked_feed(struct chunked *decoder, struct slice input, struct buffer *bo
             buffer_append(body, taken);
             decoder->left -= taken.size;
             decoder->state = decoder->left ? CHUNKED_DATA : CHUNKED_DATA_END;
-        } else if (taken.data[0] == '\n') {
-            end_line(decoder);
-        } else if (taken.data[0] != '\r') {
-            read_line_byte(decoder, taken.data[0]);
+        } else {
+            read_framing(decoder, taken.data[0]);
         }
     }
 }

@@ -15,6 +15,8 @@ struct chunked {
         CHUNKED_INVALID
     } state;
     size_t left, line_size;
+    size_t ignored_size; /* Of extensions and trailers. */
+    bool is_after_return;
 };
 
 /* Appends the data in `input` to `body`. Anything after the end of the body is ignored. */
