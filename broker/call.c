@@ -251,13 +251,12 @@ static void run_batch(struct peer *peer, struct json requests)
         return;
     }
     struct batch *batch = memory_zeroed(sizeof *batch);
-    *batch = (struct batch){ .unanswered = 1, .failures_before = peer->broker->store.failure_count };
+    *batch = (struct batch){ .unanswered = count, .failures_before = peer->broker->store.failure_count };
     SCAN_EACH (entry, requests) {
-        batch->unanswered++;
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the batch is freed at its last answer, and no sooner. */
         run_checked(peer, batch, entry.value.text, NULL);
         broker_settle(peer->broker);
     }
-    batch_count_answer(peer, batch, true);
 }
 
 static void refuse_unreadable(struct peer *peer, const struct scanner *scanner, struct slice text, struct json id)

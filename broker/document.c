@@ -37,6 +37,14 @@ bool document_blame(const struct document *document, const struct node *node, st
     return fail_within(error, "%s:%zu", document->path, node->line);
 }
 
+static bool is_tab_at(const struct loader *loader, yaml_mark_t mark)
+{
+    struct slice rest = loader->text, line = NO_SLICE;
+    for (size_t count = 0; count <= mark.line; count++)
+        line = slice_split(&rest, '\n');
+    return mark.column < line.size && line.data[mark.column] == '\t';
+}
+
 static bool next_event(struct loader *loader)
 {
     yaml_parser_t *parser = &loader->parser;
@@ -49,6 +57,8 @@ static bool next_event(struct loader *loader)
             place.line += loader->text.data[index] == '\n';
         return document_fail(loader->document, &place, loader->error, "%s; save the file as UTF-8", parser->problem);
     }
+    if (is_tab_at(loader, parser->problem_mark))
+        return document_fail(loader->document, &place, loader->error, "a tab character; YAML is indented with spaces");
     if (!parser->context)
         return document_fail(loader->document, &place, loader->error, "%s", parser->problem);
     return document_fail(loader->document, &place, loader->error, "%s (%s from line %zu)", parser->problem,

@@ -37,7 +37,7 @@ bool address_resolve(const struct host_and_port *where, struct address *address,
     if (result != 0)
         return fail(error, STATUS_UNAVAILABLE, "cannot resolve %s: %s", where->host, gai_strerror(result));
     const struct addrinfo *chosen = found;
-    for (const struct addrinfo *other = found; other && chosen->ai_family != AF_INET; other = other->ai_next)
+    for (const struct addrinfo *other = found; chosen->ai_family != AF_INET && (other = other->ai_next);)
         if (other->ai_family == AF_INET)
             chosen = other;
     *address = (struct address){ .size = chosen->ai_addrlen, .directory = -1 };

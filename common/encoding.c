@@ -49,7 +49,7 @@ void base64_decode(struct buffer *out, struct slice text)
     uint32_t bits = 0;
     unsigned bit_count = 0;
     for (size_t index = 0; index < text.size; index++) {
-        const char *digit = memchr(base64_digits, text.data[index], 64);
+        const char *digit = text.data[index] ? strchr(base64_digits, text.data[index]) : NULL;
         if (!digit)
             return;
         bits = bits << 6 | (uint32_t)(digit - base64_digits);

@@ -32,7 +32,7 @@ static bool convert(enum field_type type, struct json value, void *place, struct
     case FIELD_TEXT:
         text = scan_string(value, arena);
         *(const char **)place = text.data ? arena_text(arena, text) : NULL;
-        return !text.size || !memchr(text.data, '\0', text.size);
+        return !text.data || !memchr(text.data, '\0', text.size);
     case FIELD_NUMBER:
         *number = (struct number){ .given = value.kind != KIND_ABSENT };
         return !number->given || scan_unsigned(value, &number->value);

@@ -35,7 +35,8 @@ static bool read_term(const char **text, const struct unit *units, uint64_t *val
     while (units->name && (strlen(units->name) != size || strncasecmp(at, units->name, size) != 0))
         units++;
     /* A number with no unit must stand alone, or "1 500" would read as 501. */
-    if (!units->name || (!size && *at) || digits >= QUANTITY_MAX / units->factor || (scale && units->factor == 1))
+    if (!units->name || (!size && *at) || digits >= QUANTITY_MAX / units->factor ||
+        (scale && units->factor == 1 && digits % scale))
         return false;
     *value = digits * units->factor / (scale ? scale : 1);
     *text = at + size + strspn(at + size, " ");

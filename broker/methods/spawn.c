@@ -69,9 +69,10 @@ static bool read_policy(struct call *call, const struct request *request, struct
 static bool confine(struct call *call, const struct provider *provider, struct plan *plan, struct spawn *spawn)
 {
     const struct member *parent = call->member;
-    size_t generations = 0;
-    for (const struct member *line = parent; line && generations < GENERATIONS_MAX; generations++)
-        line = member_find(call->session, line->parent);
+    size_t generations = 1;
+    for (const struct member *line = parent;
+         generations < GENERATIONS_MAX && (line = member_find(call->session, line->parent));)
+        generations++;
     if (generations == GENERATIONS_MAX)
         return fail(call->error, STATUS_LIMIT_REACHED, "sub-agents may be %d generations deep", GENERATIONS_MAX - 1);
     spawn->parent = parent->name;

@@ -11,6 +11,8 @@
 #include "common/sandbox_files.h"
 
 #define GUEST_ROOT "/run/shoal"
+#define GUEST_AGENT "/run/shoal/bin/shoal-agent"
+#define GUEST_SOCKETS "/run/shoal/socket"
 #define GUEST_HOME "/tmp/home"
 #define GUEST_PORT 7462
 #define ADD(...) WORDS_ADD(&launch->wrapper, launch->arena, __VA_ARGS__)
@@ -142,15 +144,14 @@ static bool prepare(struct launch *launch, struct error *error)
     ADD("--tmpfs", "/workspace", "--symlink", "/tmp", "/var/tmp");
     show_system(launch);
     /* The directory rather than the socket, so that a restarted broker's new socket appears in it. */
-    ADD("--ro-bind", arena_format(arena, "%.*s", (int)(socket_name - launch->socket), launch->socket),
-        GUEST_ROOT "/socket");
-    ADD("--ro-bind", launch->agent_program, GUEST_ROOT "/bin/shoal-agent");
+    ADD("--ro-bind", arena_format(arena, "%.*s", (int)(socket_name - launch->socket), launch->socket), GUEST_SOCKETS);
+    ADD("--ro-bind", launch->agent_program, GUEST_AGENT);
     if (!make_up_files(launch, error) || !add_mounts(launch, error))
         return false;
-    ADD("--remount-ro", "/", "--", GUEST_ROOT "/bin/shoal-agent");
+    ADD("--remount-ro", "/", "--", GUEST_AGENT);
     if (geteuid() == 0)
         words_add(&launch->monitor_options, "--protect-devices", arena);
-    launch->socket = arena_format(arena, GUEST_ROOT "/socket%s", socket_name);
+    launch->socket = arena_format(arena, GUEST_SOCKETS "%s", socket_name);
     launch->forward_port = GUEST_PORT;
     launch->url = arena_format(arena, "http://127.0.0.1:%d", GUEST_PORT);
     launch->home = GUEST_HOME;
