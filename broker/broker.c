@@ -64,6 +64,7 @@ static void begin_serving(struct broker *broker)
 static void on_turn(uv_prepare_t *turn)
 {
     struct broker *broker = turn->data;
+    bool has_worked = has_work(broker);
     do {
         LIST_EACH (struct room, room, &broker->touched_rooms, touched)
             room_settle(room);
@@ -74,6 +75,7 @@ static void on_turn(uv_prepare_t *turn)
         journal_commit(&broker->store);
         redis_flush(&broker->store.redis);
     } while (has_work(broker));
+    busy_poll_update(&broker->busy_poll, has_worked && !broker->settings.no_busy_poll);
     if (!broker->is_serving && !broker->is_stopping)
         begin_serving(broker);
     if (broker->is_stopping && (!broker->store.is_up || journal_is_settled(&broker->store)))
@@ -167,6 +169,7 @@ static void init(struct broker *broker)
     uv_loop_init(&broker->loop);
     uv_prepare_init(&broker->loop, &broker->turn);
     uv_timer_init(&broker->loop, &broker->sweep);
+    busy_poll_init(&broker->busy_poll, &broker->loop);
     broker->turn.data = broker->sweep.data = broker;
     uv_prepare_start(&broker->turn, on_turn);
     uv_timer_start(&broker->sweep, on_sweep, SWEEP_MS, SWEEP_MS);
@@ -196,6 +199,7 @@ static void stop(struct broker *broker)
     broker->is_stopping = true;
     uv_close((uv_handle_t *)&broker->turn, NULL);
     uv_close((uv_handle_t *)&broker->sweep, NULL);
+    busy_poll_close(&broker->busy_poll);
     actor_threads_stop(broker);
     listeners_stop(broker);
     nng_door_stop(broker);

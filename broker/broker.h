@@ -1,6 +1,7 @@
 /* The broker: one libuv loop that never blocks. Everything reachable from here belongs to that loop's thread. */
 #pragma once
 
+#include "broker/busy_poll.h"
 #include "broker/keyring.h"
 #include "broker/settings.h"
 #include "broker/store/store.h"
@@ -33,6 +34,7 @@ struct broker {
     void (*on_ready)(const struct broker *broker);
     uv_prepare_t turn;
     uv_timer_t sweep;
+    struct busy_poll busy_poll;
     uv_signal_t signals[2];
 };
 

@@ -9,7 +9,7 @@
 
 enum {
     BATCH_REQUESTS_MAX = 1000,
-    BATCH_REPLY_BYTES_MAX = 32 << 20,
+    UNREAD_BYTES_MAX = 32 << 20,
     RESULT_KEPT = 1 << 20,
     /* A waiting call keeps its text. This allows a peer about 2,000 short ones. */
     PARKED_OVERHEAD_BYTES = 16 * 1024,
@@ -43,29 +43,43 @@ static void batch_count_answer(struct peer *peer, struct batch *batch, bool is_w
         peer_send(peer, ticket, parts, COUNT_OF(parts));
     else if (is_wanted)
         send_nothing(peer, ticket);
-    if (is_wanted && ticket != TICKET_LOST)
+    if (is_wanted && ticket != TICKET_LOST) {
         delivery_expect(peer, buffer_slice(&batch->handed));
+    } else if (is_wanted && peer->room) {
+        delivery_rewind(peer);
+        seat_touch(peer->seat);
+    }
+    peer->batched_bytes -= batch->replies.size;
     buffer_fini(&batch->replies);
     buffer_fini(&batch->handed);
     free(batch);
 }
 
-static void deliver(const struct destination *to, const struct slice *parts, size_t part_count, struct slice handed)
+static void add_to_batch(const struct destination *to, const struct slice *parts, size_t part_count,
+                         struct slice handed)
 {
     struct batch *batch = to->batch;
-    if (!batch && to->id.data) {
+    to->peer->batched_bytes -= batch->replies.size;
+    if (to->id.data)
+        emit_key(&batch->replies, NULL);
+    for (size_t index = 0; to->id.data && index < part_count; index++)
+        buffer_append(&batch->replies, parts[index]);
+    to->peer->batched_bytes += batch->replies.size;
+    buffer_append(&batch->handed, handed);
+    batch->ticket = greater(batch->ticket, to->ticket);
+    batch_count_answer(to->peer, batch, true);
+}
+
+__attribute__((always_inline)) static inline void deliver(const struct destination *to, const struct slice *parts,
+                                                          size_t part_count, struct slice handed)
+{
+    if (to->batch) {
+        add_to_batch(to, parts, part_count, handed);
+    } else if (to->id.data) {
         peer_send(to->peer, to->ticket, parts, part_count);
         delivery_expect(to->peer, handed);
-    } else if (!batch) {
-        send_nothing(to->peer, to->ticket);
     } else {
-        if (to->id.data)
-            emit_key(&batch->replies, NULL);
-        for (size_t index = 0; to->id.data && index < part_count; index++)
-            buffer_append(&batch->replies, parts[index]);
-        buffer_append(&batch->handed, handed);
-        batch->ticket = greater(batch->ticket, to->ticket);
-        batch_count_answer(to->peer, batch, true);
+        send_nothing(to->peer, to->ticket);
     }
 }
 
@@ -159,9 +173,10 @@ static void run(struct peer *peer, struct batch *batch, struct envelope *envelop
     bool succeeded = envelope_check(envelope, &error);
     if (!succeeded && !batch)
         peer->refusal = error.status;
-    if (succeeded && batch && !parked && batch->replies.size > BATCH_REPLY_BYTES_MAX)
+    /* A peer that does not read is not read from, but calls that it has made already could still answer at length. */
+    if (succeeded && (batch || parked) && outbox_size(&peer->outbox) + peer->batched_bytes > UNREAD_BYTES_MAX)
         succeeded =
-            fail(&error, STATUS_TOO_LARGE, "not run: the batch's replies passed %d bytes", BATCH_REPLY_BYTES_MAX);
+            fail(&error, STATUS_LIMIT_REACHED, "not run: over %d bytes of replies are waiting", UNREAD_BYTES_MAX);
     succeeded = succeeded && call_dispatch(&call);
     if (succeeded && call.waitlist && !parked && peer->parked_bytes > PARKED_BYTES_MAX)
         succeeded = fail(&error, STATUS_LIMIT_REACHED, "too many of this connection's calls are waiting");

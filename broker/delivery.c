@@ -4,6 +4,7 @@
 #include "broker/render.h"
 #include "common/clock.h"
 #include "common/emit.h"
+#include "session/context.h"
 
 void delivery_open_window(struct peer *peer, size_t window)
 {
@@ -50,6 +51,22 @@ static void announce_completion(struct room *room, const struct member *member)
             render_reason(member, &params);
         emit_close(&params, '}');
         peer_notify(peer, room_ticket(room), "sandbox.state", buffer_slice(&params));
+    }
+}
+
+void delivery_announce_since(struct room *room, uint64_t after)
+{
+    struct history_reader reader = history_read(&room->session->events, after);
+    for (struct record event; history_next(&reader, &event);) {
+        const struct member *member = member_find(room->session, event.name);
+        const struct context_entry *entry = context_find(room->session, event.key);
+        /* An event leaves out a large value. The key's current one is no staler. */
+        if (event.omitted && entry)
+            event.value = entry->value;
+        if (event.type == RECORD_CONTEXT_SET || event.type == RECORD_CONTEXT_DELETED)
+            announce_context(room, &event);
+        else if (event.flags & FLAG_SETTLES && member && member->completion.is_final)
+            announce_completion(room, member);
     }
 }
 
@@ -122,12 +139,13 @@ static void serve_polls(struct seat *seat)
 
 static void push(struct peer *peer, const struct slot *slot)
 {
-    struct buffer *ending = &peer->broker->scratch;
-    ending->size = 0;
-    message_emit_ending(slot->message, peer->reader.acknowledges ? greater(slot->deliveries, 1) : 0, ending);
-    buffer_append_byte(ending, '}');
+    char ending[MESSAGE_ENDING_SIZE_MAX + 1];
+    uint64_t deliveries = peer->reader.acknowledges ? greater(slot->deliveries, 1) : 0;
+    const char *end = PUT_LITERAL(message_put_ending(slot->message, deliveries, ending), "}");
     const struct slice parts[] = { SLICE("{\"jsonrpc\":\"2.0\",\"method\":\"message\",\"params\":"),
-                                   slot->message->json, buffer_slice(ending) };
+                                   slot->message->json,
+                                   { ending, (size_t)(end - ending) } };
+    peer->has_fresh_mail = true;
     peer_send(peer, room_ticket(peer->room), parts, COUNT_OF(parts));
     /* Protocol 1 sockets are offered each message once; one that comes back is backlog to them. */
     if (!peer->reader.acknowledges)

@@ -11,6 +11,8 @@ enum {
 void delivery_open_window(struct peer *peer, size_t window);
 /* Notes whose mail a record may have changed, and sends the notifications it calls for. */
 void delivery_observe(struct room *room, const struct record *record);
+/* Sends those notifications again, for the events that turned out to have been stored. */
+void delivery_announce_since(struct room *room, uint64_t after);
 /* Dismisses peers that have lost their right to the seat, hands out its mail, and frees it if it is empty. */
 void delivery_serve(struct seat *seat);
 void seat_free(struct seat *seat);

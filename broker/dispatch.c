@@ -11,7 +11,7 @@ static bool authenticate(struct call *call)
     }
     if (!peer->credential && !is_auth)
         return fail(call->error, STATUS_UNAUTHORIZED, "Must authenticate first (session.auth)");
-    if (!call->method || (is_auth && peer->credential))
+    if (!call->method || (is_auth && peer->credential && !peer->has_lost_reply))
         return fail(call->error, STATUS_UNKNOWN_METHOD, "Method not found: %.*s",
                     SLICE_ARGS(slice_head(scan_string(call->envelope->method, &call->arena), 100)));
     return true;
@@ -91,7 +91,8 @@ bool call_dispatch(struct call *call)
     unsigned flags = call->method->flags;
     if (flags & METHOD_WRITES && call->broker->is_stopping)
         return fail(call->error, STATUS_STORE_UNAVAILABLE, "the broker is stopping");
-    if (flags & METHOD_WRITES && !store_check_writable(&call->broker->store, call->error))
+    if (flags & METHOD_WRITES &&
+        !(flags & METHOD_GROWS ? store_check_growable : store_check_writable)(&call->broker->store, call->error))
         return false;
     return (flags & METHOD_GLOBAL || enter_session(call)) && call->method->run(call);
 }

@@ -1,12 +1,5 @@
 #include "broker/envelope.h"
 
-static inline bool key_is(struct json key, struct slice name)
-{
-    if (key.escaped)
-        return scan_string_is(key, name);
-    return key.text.size == name.size + 2 && memcmp(key.text.data + 1, name.data, name.size) == 0;
-}
-
 static void scan_params(struct scanner *scanner, struct envelope *envelope)
 {
     envelope->parameter_count = 0;
@@ -29,14 +22,14 @@ bool envelope_scan(struct scanner *scanner, struct envelope *envelope)
     if (!envelope->is_object)
         return scan_value(scanner, &other);
     while (scan_next_key(scanner, &key)) {
-        if (key_is(key, SLICE("params")))
+        if (scan_string_is(key, SLICE("params")))
             scan_params(scanner, envelope);
         else
-            scan_value(scanner, key_is(key, SLICE("id"))        ? &envelope->id
-                                : key_is(key, SLICE("method"))  ? &envelope->method
-                                : key_is(key, SLICE("jsonrpc")) ? &envelope->version
-                                : key_is(key, SLICE("auth"))    ? &envelope->auth
-                                                                : &other);
+            scan_value(scanner, scan_string_is(key, SLICE("id"))        ? &envelope->id
+                                : scan_string_is(key, SLICE("method"))  ? &envelope->method
+                                : scan_string_is(key, SLICE("jsonrpc")) ? &envelope->version
+                                : scan_string_is(key, SLICE("auth"))    ? &envelope->auth
+                                                                        : &other);
     }
     return !scanner->failure;
 }
@@ -71,7 +64,7 @@ struct json envelope_parameter(const struct envelope *envelope, struct slice nam
 {
     struct json found = { 0 };
     for (size_t index = 0; index < envelope->parameter_count && index < PARAMETERS_MAX; index++)
-        if (key_is(envelope->parameters[index].key, name))
+        if (scan_string_is(envelope->parameters[index].key, name))
             found = envelope->parameters[index].value;
     return found;
 }

@@ -100,7 +100,12 @@ void peer_set_deadline(struct peer *peer, uint64_t after_ms)
 
 void peer_request_flush(struct peer *peer)
 {
-    list_append(&peer->broker->flushing_peers, &peer->flushing);
+    /* Mail is written before mere replies: its reader is waiting for it, and the sender is only waiting for them. */
+    struct link *peers = &peer->broker->flushing_peers;
+    if (peer->has_fresh_mail)
+        list_remove(&peer->flushing);
+    list_append(peer->has_fresh_mail ? peers->next : peers, &peer->flushing);
+    peer->has_fresh_mail = false;
 }
 
 /* Stands in for output that will never be confirmed: each reply becomes an error, and most notifications vanish. */
@@ -109,36 +114,33 @@ static void send_instead(struct peer *peer, struct slice text)
     BUFFER_AUTO struct buffer replacement = { 0 };
     struct error error;
     store_describe_failure(&peer->broker->store, &error);
+    error_add_context(&error, "this may or may not have been done");
+    peer->has_lost_reply = peer->door->is_socket;
     reply_replace(text, &error, &replacement);
     struct slice part = buffer_slice(&replacement);
     if (part.size)
         peer_send(peer, 0, &part, 1);
 }
 
-void peer_send(struct peer *peer, uint64_t ticket, const struct slice *parts, size_t part_count)
+void peer_send_unstored(struct peer *peer, const struct slice *parts, size_t part_count)
 {
-    struct broker *broker = peer->broker;
-    if (peer->is_closing)
-        return;
-    if (ticket == TICKET_LOST || (ticket && !broker->store.is_up)) {
-        BUFFER_AUTO struct buffer text = { 0 };
-        for (size_t index = 0; index < part_count; index++)
-            buffer_append(&text, parts[index]);
-        send_instead(peer, buffer_slice(&text));
-        return;
-    }
-    size_t size = 0;
+    BUFFER_AUTO struct buffer text = { 0 };
     for (size_t index = 0; index < part_count; index++)
-        size += parts[index].size;
+        buffer_append(&text, parts[index]);
+    send_instead(peer, buffer_slice(&text));
+}
+
+char *peer_make_room(struct peer *peer, uint64_t ticket, size_t size)
+{
     struct buffer *out = outbox_extend(&peer->outbox, ticket, size + 16);
     if (peer->door->is_socket)
         frame_append_header(out, OPCODE_TEXT, size);
-    for (size_t index = 0; index < part_count; index++)
-        buffer_append(out, parts[index]);
     if (outbox_is_holding(&peer->outbox))
-        list_append(&broker->holding_peers, &peer->holding);
+        list_append(&peer->broker->holding_peers, &peer->holding);
     else
         peer_request_flush(peer);
+    out->size += size;
+    return out->data + out->size - size;
 }
 
 void peer_check_overrun(struct peer *peer)

@@ -37,8 +37,9 @@ struct peer {
     uint64_t deadline_ms;
     uint32_t connection_id; /* For nng, where it outlasts the peer. */
     enum status refusal;    /* Why a request never reached a method, for doors that have a status of their own. */
-    bool is_closing, is_overrun;
-    bool wants_more; /* Something was not pushed for lack of room. */
+    bool is_closing, is_overrun, has_fresh_mail;
+    bool has_lost_reply; /* It may have been that to session.auth, so that may be tried again. */
+    bool wants_more;     /* Something was not pushed for lack of room. */
 
     enum credential credential;
     uint8_t protocol;
@@ -54,7 +55,7 @@ struct peer {
     bool hears_news;      /* Of context and completions. */
     struct buffer handed; /* Of struct handover. */
     struct link calls, followers;
-    size_t parked_bytes;
+    size_t parked_bytes, batched_bytes;
     uint64_t last_follower_id;
 };
 
@@ -73,8 +74,29 @@ void peer_dismiss(struct peer *peer, enum close_code code, const char *reason);
 /* 0 cancels. */
 void peer_set_deadline(struct peer *peer, uint64_t after_ms);
 
-/* Queues one JSON text, given in parts, to go out once `ticket` is confirmed. */
-void peer_send(struct peer *peer, uint64_t ticket, const struct slice *parts, size_t part_count);
+/* The two halves of peer_send. */
+char *peer_make_room(struct peer *peer, uint64_t ticket, size_t size);
+void peer_send_unstored(struct peer *peer, const struct slice *parts, size_t part_count);
+
+/* Queues one JSON text, to go out once `ticket` is confirmed. Inline, since most parts are literals of known size. */
+__attribute__((always_inline)) static inline void peer_send(struct peer *peer, uint64_t ticket,
+                                                            const struct slice *parts, size_t part_count)
+{
+    if (peer->is_closing)
+        return;
+    if (ticket == TICKET_LOST || (ticket && !peer->broker->store.is_up)) {
+        peer_send_unstored(peer, parts, part_count);
+        return;
+    }
+    size_t size = 0;
+#pragma GCC unroll 8
+    for (size_t index = 0; index < part_count; index++)
+        size += parts[index].size;
+    char *at = peer_make_room(peer, ticket, size);
+#pragma GCC unroll 8
+    for (size_t index = 0; index < part_count; index++)
+        at = mempcpy(at, parts[index].data, parts[index].size);
+}
 /* For output that cannot wait for room: closes a peer that is hopelessly behind, rather than grow without bound. */
 void peer_check_overrun(struct peer *peer);
 void peer_notify(struct peer *peer, uint64_t ticket, const char *method, struct slice params);

@@ -107,7 +107,7 @@ struct room *room_new(struct broker *broker, struct slice id)
 
 static bool check_creatable(const struct broker *broker, struct slice id, struct error *error)
 {
-    if (!name_check(id, "sessionId", error) || !store_check_writable(&broker->store, error))
+    if (!name_check(id, "sessionId", error) || !store_check_growable(&broker->store, error))
         return false;
     if (room_find(broker, id))
         return fail(error, STATUS_NAME_IN_USE, "session '%.*s' exists already", SLICE_ARGS(id));
@@ -179,7 +179,9 @@ static void on_timer(uv_timer_t *timer)
 {
     struct room *room = timer->data;
     room->timer_ms = 0;
-    if (!room_is_usable(room) || !store_is_writable(&room->broker->store))
+    /* While leases cannot be renewed, they must not expire. */
+    struct error unused;
+    if (!room_is_usable(room) || !store_check_growable(&room->broker->store, &unused))
         return;
     session_tick(room_session(room));
     room_touch(room);
@@ -251,6 +253,7 @@ void room_make_stale(struct room *room)
 {
     struct error error;
     room->ledger.is_stale = true;
+    room->unannounced_seq = room->unannounced_seq ?: room->ledger.stored.events + 1;
     store_describe_failure(&room->broker->store, &error);
     fail_waiting(room, &error);
 }
@@ -277,4 +280,9 @@ void room_resume(struct room *room)
     room_touch(room);
     TABLE_EACH (struct seat, seat, &room->seats)
         seat_touch(seat);
+    /* Mail first, as it was sent before the completion that follows it. */
+    broker_settle(room->broker);
+    if (room->unannounced_seq)
+        delivery_announce_since(room, room->unannounced_seq - 1);
+    room->unannounced_seq = 0;
 }

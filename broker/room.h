@@ -38,6 +38,7 @@ struct room {
     uv_timer_t *timer;
     uint64_t timer_ms;
     uint64_t published_seq;
+    uint64_t unannounced_seq; /* Notifications from this event on were withdrawn when the store failed; or 0. */
     struct link postings;
 };
 

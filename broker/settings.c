@@ -18,6 +18,7 @@ const struct option_row settings_rows[] = {
     { "event-stream", NULL, OPTION_FLAG, AT(event_stream), "copy each session's events to a Redis stream" },
     { "actors", "LIST", OPTION_TEXT, AT(actors), "actors to run in this process, or none (provider,webhook)" },
     { "until-idle", NULL, OPTION_FLAG, AT(until_idle), "stop once no client is connected and no sandbox runs" },
+    { "no-busy-poll", NULL, OPTION_FLAG, AT(no_busy_poll), "always sleep between requests: less CPU, more latency" },
     { "max-request-bytes", "SIZE", OPTION_SIZE, AT(request_bytes), "largest request (1M)" },
     { "max-depth", "N", OPTION_COUNT, AT(depth), "levels of nesting in a request (256)" },
     { "max-sessions", "N", OPTION_COUNT, AT(sessions), "sessions, open or closed (100000)" },

@@ -48,14 +48,34 @@ void emit_quoted(struct buffer *out, struct slice text)
     buffer_append_byte(out, '"');
 }
 
+void emit_key(struct buffer *out, const char *key)
+{
+    size_t size = key ? strlen(key) : 0;
+    char *at = buffer_reserve(out, size + 4);
+    if (!at)
+        return;
+    if (out->size && at[-1] != '{' && at[-1] != '[' && at[-1] != ':')
+        *at++ = ',';
+    if (key)
+        at = PUT_LITERAL(mempcpy(PUT_LITERAL(at, "\""), key, size), "\":");
+    out->size = (size_t)(at - out->data);
+}
+
+char *put_digits(char *at, uint64_t number)
+{
+    size_t count = 1;
+    for (uint64_t bound = 10; count < DIGITS_MAX && number >= bound; bound *= 10)
+        count++;
+    for (size_t index = count; index; number /= 10)
+        at[--index] = (char)('0' + number % 10);
+    return at + count;
+}
+
 void emit_digits(struct buffer *out, uint64_t number)
 {
-    char digits[20];
-    size_t start = sizeof digits;
-    do
-        digits[--start] = (char)('0' + number % 10);
-    while (number /= 10);
-    buffer_append_bytes(out, digits + start, sizeof digits - start);
+    char *at = buffer_reserve(out, DIGITS_MAX);
+    if (at)
+        out->size += (size_t)(put_digits(at, number) - at);
 }
 
 void emit_string(struct buffer *out, const char *key, struct slice text)

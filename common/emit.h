@@ -9,21 +9,19 @@
 #include "common/buffer.h"
 #include "common/error.h"
 
+enum {
+    DIGITS_MAX = 20,
+};
+
+/* For the hot path, which reserves its room once: each writes at `at`, and returns the end. */
+#define PUT_LITERAL(at, literal) ((char *)mempcpy(at, "" literal, sizeof(literal) - 1))
+char *put_digits(char *at, uint64_t number);
+
 /* A quoted string and nothing else. Bytes that are not UTF-8 become U+FFFD. */
 void emit_quoted(struct buffer *out, struct slice text);
 void emit_digits(struct buffer *out, uint64_t number);
 
-static inline void emit_key(struct buffer *out, const char *key)
-{
-    int last = out->size ? out->data[out->size - 1] : '[';
-    if (last != '{' && last != '[' && last != ':')
-        buffer_append_byte(out, ',');
-    if (!key)
-        return;
-    buffer_append_byte(out, '"');
-    buffer_append_text(out, key);
-    buffer_append_text(out, "\":");
-}
+void emit_key(struct buffer *out, const char *key);
 
 /* Text that is JSON already. Absent or empty gives null. */
 static inline void emit_raw(struct buffer *out, const char *key, struct slice json)

@@ -15,7 +15,7 @@ static const struct {
 const struct field *fields_find(const struct field *fields, struct json key)
 {
     for (const struct field *field = fields; field->name.data; field++)
-        if ((key.escaped || key.text.size == field->name.size + 2) && scan_string_is(key, field->name))
+        if (scan_string_is(key, field->name))
             return field;
     return NULL;
 }

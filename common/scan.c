@@ -38,7 +38,7 @@ const char *scan_skip_plain_scalar(const char *at, const char *end)
     return at;
 }
 
-static inline const char *skip_plain(const char *at, const char *end)
+__attribute__((always_inline)) static inline const char *skip_plain(const char *at, const char *end)
 {
 #ifdef __SSE2__
     for (; end - at >= 16; at += 16) {
@@ -73,9 +73,10 @@ static size_t escape_size(const char *at, const char *end)
     return end - at >= 2 && at[1] && strchr("\"\\/bfnrt", at[1]) ? 2 : 0;
 }
 
-static inline bool scan_quoted(struct scanner *scanner, struct json *value)
+/* Goes on from `at`, where a string stopped being plain. */
+__attribute__((noinline)) static bool scan_rest_of_string(struct scanner *scanner, const char *at, struct json *value)
 {
-    const char *start = scanner->at, *at = start + 1, *end = scanner->end;
+    const char *start = scanner->at, *end = scanner->end;
     bool escaped = false;
     while ((at = skip_plain(at, end)) < end && *at != '"') {
         bool is_wide = (signed char)*at < 0;
@@ -93,6 +94,16 @@ static inline bool scan_quoted(struct scanner *scanner, struct json *value)
     if (!accept(scanner, '"'))
         return stop(scanner, SCAN_SYNTAX);
     *value = (struct json){ { start, (size_t)(at + 1 - start) }, KIND_STRING, escaped };
+    return true;
+}
+
+__attribute__((always_inline)) static inline bool scan_quoted(struct scanner *scanner, struct json *value)
+{
+    const char *start = scanner->at, *at = skip_plain(start + 1, scanner->end);
+    if (at == scanner->end || *at != '"')
+        return scan_rest_of_string(scanner, at, value);
+    scanner->at = at + 1;
+    *value = (struct json){ { start, (size_t)(at + 1 - start) }, KIND_STRING, false };
     return true;
 }
 
@@ -199,17 +210,21 @@ static enum kind scan_unquoted(struct scanner *scanner, char first)
     }
 }
 
+/* Apart, so that scanning a string saves no registers for it. */
+__attribute__((noinline)) static bool scan_other(struct scanner *scanner, char first, struct json *value)
+{
+    const char *start = scanner->at;
+    enum kind kind = scan_unquoted(scanner, first);
+    *value = (struct json){ { start, (size_t)(scanner->at - start) }, kind, false };
+    return !scanner->failure;
+}
+
 bool scan_value(struct scanner *scanner, struct json *value)
 {
     if (scanner->failure)
         return false;
     char first = peek(scanner);
-    if (first == '"')
-        return scan_quoted(scanner, value);
-    const char *start = scanner->at;
-    enum kind kind = scan_unquoted(scanner, first);
-    *value = (struct json){ { start, (size_t)(scanner->at - start) }, kind, false };
-    return !scanner->failure;
+    return first == '"' ? scan_quoted(scanner, value) : scan_other(scanner, first, value);
 }
 
 bool scan_finish(struct scanner *scanner)

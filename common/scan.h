@@ -69,7 +69,15 @@ bool scan_next_entry(struct entries *entries);
 size_t scan_count(struct json container);
 /* Of repeated keys the last counts, as in JavaScript. */
 struct json scan_get(struct json object, const char *key);
-bool scan_string_is(struct json string, struct slice text);
+bool scan_escaped_is(struct json string, struct slice text);
+
+static inline bool scan_string_is(struct json string, struct slice text)
+{
+    if (string.escaped)
+        return scan_escaped_is(string, text);
+    return string.text.size == text.size + 2 && string.kind == KIND_STRING &&
+           slice_equals((struct slice){ string.text.data + 1, text.size }, text);
+}
 /* A string's content: borrowed from its text unless it has escapes. Absent for any other kind. */
 struct slice scan_string(struct json string, struct arena *arena);
 /* Always a NUL-terminated copy; "" for any other kind. */

@@ -73,13 +73,9 @@ static struct slice content_of(struct json string)
     return (struct slice){ string.text.data + 1, string.text.size - 2 };
 }
 
-bool scan_string_is(struct json string, struct slice text)
+bool scan_escaped_is(struct json string, struct slice text)
 {
-    if (string.kind != KIND_STRING)
-        return false;
     struct slice rest = content_of(string);
-    if (!string.escaped)
-        return slice_equals(rest, text);
     while (rest.size) {
         char bytes[4];
         struct slice decoded = { bytes, decode_next(&rest, bytes) };

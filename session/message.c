@@ -2,14 +2,17 @@
 
 #include <stdlib.h>
 
+#include "common/clock.h"
 #include "common/emit.h"
 #include "common/memory.h"
+#include "common/scan.h"
 
 const char *message_priority(uint64_t flags)
 {
     return flags & FLAG_STEER ? "steer" : "normal";
 }
 
+/* Copies bytes to `*at`, advances it, and returns the copy. */
 static struct slice put(char **at, struct slice bytes)
 {
     if (!bytes.size)
@@ -19,35 +22,51 @@ static struct slice put(char **at, struct slice bytes)
     return copy;
 }
 
+static bool is_plain(struct slice text)
+{
+    return !text.size || scan_skip_plain_scalar(text.data, text.data + text.size) == text.data + text.size;
+}
+
+/* Returns the text itself, decoded. That is within the JSON unless it needs escapes, when it is kept at `*spare`. */
+static struct slice put_string(char **at, struct slice text, char **spare, struct buffer *scratch)
+{
+    if (!*spare) {
+        *at = PUT_LITERAL(*at, "\"");
+        text = put(at, text);
+        *at = PUT_LITERAL(*at, "\"");
+        return text;
+    }
+    scratch->size = 0;
+    emit_quoted(scratch, text);
+    put(at, buffer_slice(scratch));
+    return put(spare, text);
+}
+
 struct message *message_new(const struct record *record, struct buffer *scratch)
 {
-    /* The payload may be large, so it is copied once, between a head and a tail that are made apart. */
-    scratch->size = 0;
-    emit_open(scratch, NULL, '{');
-    emit_string(scratch, "from", record_text(record->name));
-    emit_string(scratch, "to", record->target.size ? record->target : NO_SLICE);
-    emit_string(scratch, "type", record_text(record->label));
-    emit_key(scratch, "payload");
-    size_t head_size = scratch->size;
-    buffer_append_text(scratch, record->flags & FLAG_STEER ? ",\"priority\":\"steer\"" : ",\"priority\":\"normal\"");
-    emit_time(scratch, "timestamp", record->time_ms);
-
+    static const char frame[] = "{'from':'','to':null,'type':'','payload':,'priority':'normal','timestamp':''";
     struct slice payload = record->value.size ? record->value : SLICE("null");
-    size_t json_size = scratch->size + payload.size;
-    struct message *message =
-        memory_resize(NULL, sizeof *message + json_size + record->name.size + record->target.size + record->label.size);
+    size_t names_size = record->name.size + record->target.size + record->label.size;
+    bool has_escapes = !is_plain(record->name) || !is_plain(record->target) || !is_plain(record->label);
+    size_t json_size_max = sizeof frame + CLOCK_STAMP_SIZE + payload.size + names_size * (has_escapes ? 6 : 1);
+    struct message *message = memory_resize(NULL, sizeof *message + json_size_max + (has_escapes ? names_size : 0));
+    char *at = message->bytes, *spare = has_escapes ? at + json_size_max : NULL;
     *message = (struct message){ .references = 1,
                                  .id = record->id,
                                  .time_ms = record->time_ms,
-                                 .flags = record->flags & ~(uint64_t)(FLAG_SEEN | FLAG_PARKED),
-                                 .json = { message->bytes, json_size } };
-    char *at = message->bytes;
-    put(&at, slice_head(buffer_slice(scratch), head_size));
+                                 .flags = record->flags & ~(uint64_t)(FLAG_SEEN | FLAG_PARKED) };
+    at = PUT_LITERAL(at, "{\"from\":");
+    message->from = put_string(&at, record->name, &spare, scratch);
+    at = record->target.size ? PUT_LITERAL(at, ",\"to\":") : PUT_LITERAL(at, ",\"to\":null");
+    message->to = record->target.size ? put_string(&at, record->target, &spare, scratch) : NO_SLICE;
+    at = PUT_LITERAL(at, ",\"type\":");
+    message->type = put_string(&at, record->label, &spare, scratch);
+    at = PUT_LITERAL(at, ",\"payload\":");
     message->payload = put(&at, payload);
-    put(&at, slice_after(buffer_slice(scratch), head_size));
-    message->from = put(&at, record->name);
-    message->to = put(&at, record->target);
-    message->type = put(&at, record->label);
+    at = record->flags & FLAG_STEER ? PUT_LITERAL(at, ",\"priority\":\"steer\",\"timestamp\":\"")
+                                    : PUT_LITERAL(at, ",\"priority\":\"normal\",\"timestamp\":\"");
+    at = PUT_LITERAL(mempcpy(at, clock_stamp(record->time_ms), CLOCK_STAMP_SIZE), "\"");
+    message->json = (struct slice){ message->bytes, (size_t)(at - message->bytes) };
     return message;
 }
 
@@ -63,20 +82,20 @@ void message_unref(struct message *message)
         free(message);
 }
 
-void message_emit_ending(const struct message *message, uint64_t deliveries, struct buffer *out)
+char *message_put_ending(const struct message *message, uint64_t deliveries, char *at)
 {
     if (deliveries) {
-        buffer_append_text(out, ",\"id\":");
-        emit_digits(out, message->id);
-        emit_number(out, "deliveries", deliveries);
+        at = put_digits(PUT_LITERAL(at, ",\"id\":"), message->id);
+        at = put_digits(PUT_LITERAL(at, ",\"deliveries\":"), deliveries);
         if (message->flags & FLAG_EXPECTS_REPLY)
-            emit_boolean(out, "expectsReply", true);
+            at = PUT_LITERAL(at, ",\"expectsReply\":true");
     }
-    buffer_append_byte(out, '}');
+    return PUT_LITERAL(at, "}");
 }
 
 void message_emit(const struct message *message, uint64_t deliveries, struct buffer *out)
 {
     emit_raw(out, NULL, message->json);
-    message_emit_ending(message, deliveries, out);
+    char *end = message_put_ending(message, deliveries, buffer_reserve(out, MESSAGE_ENDING_SIZE_MAX));
+    out->size = (size_t)(end - out->data);
 }

@@ -3,6 +3,10 @@
 
 #include "session/record.h"
 
+enum {
+    MESSAGE_ENDING_SIZE_MAX = 96,
+};
+
 struct message {
     uint32_t references; /* Mailboxes and snapshots. */
     uint32_t mailboxes;
@@ -18,6 +22,6 @@ struct message *message_ref(struct message *message);
 void message_unref(struct message *message);
 /* Adds the message as a JSON element; with `deliveries`, in the form of protocol 2. */
 void message_emit(const struct message *message, uint64_t deliveries, struct buffer *out);
-/* Only what follows `json` in that element. */
-void message_emit_ending(const struct message *message, uint64_t deliveries, struct buffer *out);
+/* Writes only what follows `json` in that element, and returns the end. */
+char *message_put_ending(const struct message *message, uint64_t deliveries, char *at);
 const char *message_priority(uint64_t flags);

@@ -1,6 +1,6 @@
 #include "session/record.h"
 
-/* A field's place in this list is its bit in the stored mask. Those of a message come first, for a shorter mask. */
+/* A field's place in this list is its bit in the stored mask. */
 /* clang-format off */
 #define RECORD_FIELDS(NUMBER, BYTES)                                                                                   \
     NUMBER(id) BYTES(name) BYTES(value) NUMBER(seq) NUMBER(time_ms) BYTES(target) BYTES(label) NUMBER(flags)           \
@@ -12,6 +12,8 @@ enum {
 #define NAME_BIT(field) BIT_##field,
     RECORD_FIELDS(NAME_BIT, NAME_BIT) FIELD_COUNT,
     VARINT_SIZE_MAX = 10,
+    /* The mask is a varint padded to its full size, so that it can be filled in after the fields. */
+    MASK_SIZE = (FIELD_COUNT + 6) / 7,
 };
 
 static inline char *put_varint(char *at, uint64_t number)
@@ -22,14 +24,17 @@ static inline char *put_varint(char *at, uint64_t number)
     return at;
 }
 
-static inline char *put_number(char *at, uint64_t number)
+static inline char *put_number(char *at, uint64_t number, uint32_t *mask, uint32_t bit)
 {
-    return number ? put_varint(at, number) : at;
+    if (!number)
+        return at;
+    *mask |= bit;
+    return put_varint(at, number);
 }
 
-static inline char *put_bytes(char *at, struct slice bytes)
+static inline char *put_bytes(char *at, struct slice bytes, uint32_t *mask, uint32_t bit)
 {
-    return bytes.size ? mempcpy(put_varint(at, bytes.size), bytes.data, bytes.size) : at;
+    return bytes.size ? mempcpy(put_number(at, bytes.size, mask, bit), bytes.data, bytes.size) : at;
 }
 
 void varint_append(struct buffer *out, uint64_t number)
@@ -54,17 +59,18 @@ bool varint_take(struct slice *input, uint64_t *number)
 
 void record_encode(const struct record *record, struct buffer *out)
 {
-    uint64_t mask = 0;
-    size_t size_max = 1 + (FIELD_COUNT + 1) * VARINT_SIZE_MAX;
-#define MEASURE_NUMBER(field) mask |= (uint64_t)(record->field != 0) << BIT_##field;
-#define MEASURE_BYTES(field) mask |= (uint64_t)(record->field.size != 0) << BIT_##field, size_max += record->field.size;
-    RECORD_FIELDS(MEASURE_NUMBER, MEASURE_BYTES)
-    char *at = buffer_reserve(out, size_max);
-    *at++ = (char)record->type;
-    at = put_varint(at, mask);
-#define PUT_NUMBER(field) at = put_number(at, record->field);
-#define PUT_BYTES(field) at = put_bytes(at, record->field);
+    size_t size_max = 1 + MASK_SIZE + FIELD_COUNT * VARINT_SIZE_MAX;
+#define SKIP(field)
+#define MEASURE(field) size_max += record->field.size;
+    RECORD_FIELDS(SKIP, MEASURE)
+    char *start = buffer_reserve(out, size_max), *at = start + 1 + MASK_SIZE;
+    uint32_t mask = 0;
+#define PUT_NUMBER(field) at = put_number(at, record->field, &mask, 1u << BIT_##field);
+#define PUT_BYTES(field) at = put_bytes(at, record->field, &mask, 1u << BIT_##field);
     RECORD_FIELDS(PUT_NUMBER, PUT_BYTES)
+    start[0] = (char)record->type;
+    for (int index = 1; index <= MASK_SIZE; index++, mask >>= 7)
+        start[index] = (char)((mask & 0x7f) | (index < MASK_SIZE ? 0x80 : 0));
     out->size = (size_t)(at - out->data);
 }
 

@@ -73,6 +73,8 @@ bool spawn_emit(const char *name, struct words command, const struct flags *flag
 {
     if (!command.count)
         return fail(error, STATUS_INVALID_PARAMS, "give the command to run after --");
+    if (flags->timeout.given && !flags->timeout.value)
+        return fail(error, STATUS_INVALID_PARAMS, "timeout must be more than 0; leave it out for no limit");
     for (size_t index = 0; index < command.count; index++)
         if (!utf8_is_valid(slice_of(command.items[index])))
             return fail(error, STATUS_INVALID_PARAMS, "word %zu of the command is not UTF-8", index + 1);

@@ -144,6 +144,9 @@ bool run_work(struct invocation *invocation)
 {
     if (!invocation->command_words.count)
         return fail(error_of(invocation), STATUS_INVALID_PARAMS, "give the command to run after --");
+    emit_text(&invocation->params, "queue", operand(invocation, 0));
+    if (!invoke(invocation, "queue.status") && error_of(invocation)->status == STATUS_NOT_FOUND)
+        fprintf(stderr, "shoal-agent: %s yet; waiting for its first task\n", error_of(invocation)->text);
     DESCRIPTOR_AUTO int children = process_watch_children();
     for (;;) {
         emit_text(&invocation->params, "queue", operand(invocation, 0));

@@ -41,6 +41,7 @@ struct request {
     struct gate *gate;
     nng_ctx context;
     nng_aio *operation;
+    struct slice credentials; /* As they were shown. */
     bool is_replying;
 };
 
@@ -111,6 +112,7 @@ static void request_free(struct request *request)
     nng_ctx_close(request->context);
     list_remove(&request->of_door);
     list_remove(&request->of_pipe);
+    slice_free(&request->credentials);
     free(request);
     gate->request_count--;
     receive_next(gate);
@@ -209,8 +211,13 @@ static bool admit(struct peer *peer, struct call *call)
         { FIELD("protocol", FIELD_NUMBER, struct credentials, protocol) },
         { 0 },
     };
-    if (peer->credential && call->envelope->auth.kind == KIND_ABSENT)
+    struct slice *first = &CONTAINER_OF(peer, struct request, peer)->credentials, text = call->envelope->auth.text;
+    if (peer->credential && !text.size)
         return true;
+    if (peer->credential && !slice_equals(*first, text))
+        return fail(call->error, STATUS_INVALID_REQUEST,
+                    "Invalid Request: a batch has one auth; leave it out of the rest");
+    slice_replace(first, text);
     if (!fields_read(fields, call->envelope->auth, &shown, &call->arena, call->error))
         return fail(call->error, STATUS_UNAUTHORIZED,
                     "Must authenticate: add \"auth\":{\"token\":...,\"sessionId\":...} to the request");

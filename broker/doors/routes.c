@@ -53,7 +53,8 @@ static unsigned judge_rpc(struct connection *connection, struct buffer *body)
 static void run_health(struct connection *connection)
 {
     struct store *store = &connection->peer.broker->store;
-    peer_send(&connection->peer, store_is_writable(store) ? journal_probe(store) : TICKET_LOST, &SLICE(HEALTHY), 1);
+    peer_send(&connection->peer, store_is_writable(store) && !store->is_full ? journal_probe(store) : TICKET_LOST,
+              &SLICE(HEALTHY), 1);
 }
 
 static unsigned judge_health(struct connection *connection, struct buffer *body)

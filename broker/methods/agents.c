@@ -124,7 +124,9 @@ bool handle_kill(struct call *call)
     struct member *member = managed_agent(call);
     if (!member)
         return false;
-    member_ask_stop(call->session, member, SLICE("killed"));
+    TABLE_EACH (struct member, other, &call->session->members)
+        if (other == member || descends_from(call->session, other, member))
+            member_ask_stop(call->session, other, SLICE("killed"));
     if (member_has_sandbox(member) && !actor_check_attached(call->broker, PROVIDER_ACTOR, call->error))
         return fail_within(call->error, "'%s' will be killed when one is", member->name.data);
     if (member_has_sandbox(member) && call_wait(call, &call->room->waiting[CHANGE_AGENTS], WAIT_DEFAULT_MS))

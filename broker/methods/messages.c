@@ -31,8 +31,10 @@ bool handle_send(struct call *call)
     if (!id)
         return false;
     call_ok(call);
-    if (call->peer->protocol >= 2)
-        emit_number(call->result, "id", id);
+    if (call->peer->protocol >= 2) {
+        buffer_append_text(call->result, ",\"id\":");
+        emit_digits(call->result, id);
+    }
     return true;
 }
 

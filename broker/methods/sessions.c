@@ -24,8 +24,12 @@ bool handle_auth(struct call *call)
                            .may_create = number_or(args->create, true) };
     claim.is_orchestrator =
         scan_string_is(args->role, SLICE("orchestrator")) || (claim.protocol >= 2 && !args->name.size);
+    if (peer->credential)
+        peer_set_deadline(peer, call->broker->settings.auth_timeout.value);
+    peer_leave(peer);
     if (!auth_admit(peer, &claim, call->error))
         return false;
+    peer->has_lost_reply = false;
     peer_set_deadline(peer, 0);
     if (peer->room && (peer->protocol == 1 || number_or(args->push, true)))
         delivery_open_window(peer, peer->protocol == 1 ? SIZE_MAX : number_or(args->window, WINDOW_DEFAULT));
@@ -138,7 +142,7 @@ bool handle_status(struct call *call)
     emit_text(out, "dataDir", broker->settings.data_dir);
     emit_text(out, "durability", broker->settings.durability_name);
     emit_text(out, "redis", broker->settings.redis ? broker->store.target.description : "private");
-    emit_text(out, "storeError", broker->store.is_up ? NULL : broker->store.cause);
+    emit_text(out, "storeError", broker->store.is_up && !broker->store.is_full ? NULL : broker->store.cause);
     emit_boolean(out, "untilIdle", broker->settings.until_idle);
     emit_number(out, "uptimeMs", uv_now(&broker->loop) - broker->started_ms);
     emit_number(out, "sessions", broker->rooms.count);

@@ -35,7 +35,8 @@ enum {
 
     READS = 0,
     WRITES = METHOD_WRITES, /* Even in a closed session. */
-    CHANGES = METHOD_WRITES | METHOD_NEEDS_OPEN,
+    DELETES = METHOD_WRITES | METHOD_NEEDS_OPEN,
+    CHANGES = DELETES | METHOD_GROWS,
     GLOBAL = METHOD_GLOBAL | METHOD_SHOWS_ALL,
 };
 
@@ -71,7 +72,7 @@ const struct method methods[] = {
         MAY(NUMBER("ttlMs", ttl))),
     ROW("context.claim", handle_context_claim, MEMBER, CHANGES,
         NEED(STRING("key", key)), MAY(ANY("value", payload)), MAY(NUMBER("ttlMs", ttl))),
-    ROW("context.delete", handle_context_delete, MEMBER, CHANGES,
+    ROW("context.delete", handle_context_delete, MEMBER, DELETES,
         NEED(STRING("key", key)), MAY(NUMBER("ifVersion", if_version))),
     ROW("context.keys", handle_context_keys, MEMBER, READS),
 
@@ -91,7 +92,7 @@ const struct method methods[] = {
     ROW("queue.tasks", handle_queue_tasks, MEMBER, READS,
         NEED(STRING("queue", queue)), MAY(NUMBER("after", after)), MAY(NUMBER("limit", limit)),
         MAY(STRING("key", key))),
-    ROW("queue.delete", handle_queue_delete, LEAD, CHANGES, NEED(STRING("queue", queue))),
+    ROW("queue.delete", handle_queue_delete, LEAD, DELETES, NEED(STRING("queue", queue))),
 
     ROW("topic.publish", handle_publish, MEMBER, CHANGES,
         NEED(STRING("topic", to)), MAY(ANY("payload", payload)), MAY(STRING("key", key))),
@@ -152,7 +153,7 @@ const struct method methods[] = {
 const struct method *method_find(struct json name)
 {
     for (const struct method *method = methods; method->name.data; method++)
-        if ((name.escaped || name.text.size == method->name.size + 2) && scan_string_is(name, method->name))
+        if (scan_string_is(name, method->name))
             return method;
     return NULL;
 }

@@ -27,6 +27,7 @@ enum method_flag {
     METHOD_AUTHENTICATES = 1 << 4,
     METHOD_REGISTERS = 1 << 5, /* Over HTTP, it creates an unknown session. */
     METHOD_POLLS = 1 << 6,     /* If its caller is unregistered meanwhile, it ends with no messages. */
+    METHOD_GROWS = 1 << 7,     /* Refused while the store is full, too. */
 };
 
 struct method {

@@ -55,7 +55,8 @@ const char *store_event_key(const struct room *room, struct arena *arena)
 
 static bool has_events_to_stream(const struct room *room)
 {
-    return room->broker->settings.event_stream && room->ledger.streamed_seq < room->ledger.stored.events;
+    return room->broker->settings.event_stream && !store_of(room)->is_full &&
+           room->ledger.streamed_seq < room->ledger.stored.events;
 }
 
 void ledger_init(struct room *room)
@@ -126,8 +127,13 @@ void journal_send_entry(struct room *room, const struct entry *entry, redis_call
     snprintf(id, sizeof id, "%" PRIu64 "-%" PRIu64, ledger->last.epoch, ledger->last.seq);
     BUFFER_AUTO struct buffer header = { 0 };
     entry_encode_header(entry, &header);
-    redis_begin(redis, is_first ? 5 : 6, callback, context);
-    redis_add(redis, "XADD");
+    bool is_full = store_of(room)->is_full;
+    redis_begin(redis, (is_first ? 5 : 6) + (is_full ? 2 : 0), callback, context);
+    redis_add(redis, is_full ? "EVAL" : "XADD");
+    if (is_full) {
+        redis_add(redis, "#!lua flags=allow-oom\nreturn redis.call('XADD', KEYS[1], unpack(ARGV))");
+        redis_add(redis, "1");
+    }
     redis_add(redis, ledger->key.data);
     if (!is_first)
         redis_add(redis, "NOMKSTREAM");
@@ -153,17 +159,30 @@ static void confirm_room(struct room *room)
     room_stored(room);
 }
 
+static void count_reply(struct store *store)
+{
+    if (--store->replies_owed)
+        return;
+    store->confirmed_ticket = store->next_ticket - 1;
+    LIST_EACH (struct room, room, &store->in_round, ledger.in_round)
+        confirm_room(room);
+    peers_release(store->broker);
+}
+
 static bool on_round_reply(void *context, redisReply *reply)
 {
-    struct store *store = context;
-    if (reply->type == REDIS_REPLY_ERROR || reply->type == REDIS_REPLY_NIL) {
-        redis_fail(&store->redis, reply->str ?: "a session's journal has been removed");
-    } else if (--store->replies_owed == 0) {
-        store->confirmed_ticket = store->next_ticket - 1;
-        LIST_EACH (struct room, room, &store->in_round, ledger.in_round)
-            confirm_room(room);
-        peers_release(store->broker);
-    }
+    if (!store_is_refusal(context, reply))
+        count_reply(context);
+    return false;
+}
+
+/* What other programs do to the public stream must not stop the sessions. */
+static bool on_stream_reply(void *context, redisReply *reply)
+{
+    if (!reply_is_out_of_memory(reply))
+        count_reply(context);
+    else
+        store_is_refusal(context, reply);
     return false;
 }
 
@@ -226,8 +245,10 @@ static void send_events(struct room *room)
     while (feed_next(&feed, &json)) {
         char id[32];
         snprintf(id, sizeof id, "%" PRIu64 "-0", feed.cursor);
-        send_command(store_of(room),
-                     REDIS_WORDS("XADD", key, "MAXLEN", "~", kept, id, "type", feed.type, "event", buffer_text(&json)));
+        store_of(room)->replies_owed++;
+        redis_command(
+            &store_of(room)->redis, on_stream_reply, store_of(room),
+            REDIS_WORDS("XADD", key, "MAXLEN", "~", kept, id, "type", feed.type, "event", buffer_text(&json)));
     }
     room->ledger.streamed_seq = feed.cursor;
 }
@@ -240,6 +261,7 @@ static bool is_wasteful(const struct room *room, size_t slack_bytes)
 static void send_changes(struct room *room)
 {
     struct ledger *ledger = &room->ledger;
+    size_t slack_bytes = store_of(room)->is_full ? QUIET_SLACK_BYTES : room->broker->settings.snapshot_bytes.value;
     if (ledger->wants_trim)
         send_trim(room);
     if (has_events_to_stream(room))
@@ -249,9 +271,7 @@ static void send_changes(struct room *room)
         send_entry(room, &ledger->header);
     }
     forget_records(room);
-    if (ledger->wants_rewrite ||
-        (!ledger->snapshot &&
-         (ledger->wants_snapshot || is_wasteful(room, room->broker->settings.snapshot_bytes.value))))
+    if (ledger->wants_rewrite || (!ledger->snapshot && (ledger->wants_snapshot || is_wasteful(room, slack_bytes))))
         begin_snapshot(room);
     /* No batch may follow a rewrite until it is whole, so that one goes at once. */
     if (ledger->snapshot)
@@ -293,8 +313,10 @@ void journal_commit(struct store *store)
         list_append(&store->in_round, &room->ledger.in_round);
         (room->ledger.wants_deletion ? send_deletion : send_changes)(room);
     }
-    if (store->wants_probe || !store->replies_owed)
-        send_command(store, REDIS_WORDS("SET", KEY_PREFIX "probe", "1"));
+    if (store->wants_probe)
+        send_command(store, REDIS_WORDS("SET", PROBE_KEY, "1"));
+    if (!store->replies_owed)
+        send_command(store, REDIS_WORDS("PING"));
     store->wants_probe = false;
     store->next_round_ms = uv_now(store->redis.loop) +
                            lesser(LAZY_ROUND_MS + store->redis.output.size / LAZY_BYTES_PER_MS, LAZY_ROUND_MAX_MS);

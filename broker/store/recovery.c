@@ -47,6 +47,8 @@ static void finish(struct loader *loader)
 static void finish_from_memory(struct loader *loader, bool needs_rewrite)
 {
     ledger_restart(loader->room, needs_rewrite);
+    /* Peers whose agents were never stored must go before they can call again. */
+    broker_settle(loader->store->broker);
     finish(loader);
 }
 
@@ -92,15 +94,6 @@ static struct entry_id id_of(const redisReply *reply)
     return id;
 }
 
-/* Fails the connection for an error reply, and says so. */
-static bool is_refusal(struct store *store, const redisReply *reply)
-{
-    bool refused = reply->type == REDIS_REPLY_ERROR || reply->type == REDIS_REPLY_NIL;
-    if (refused)
-        redis_fail(&store->redis, reply->str ?: "a session's journal has been removed");
-    return refused;
-}
-
 static bool add_entry(struct loader *loader, const redisReply *item, struct error *error)
 {
     if (item->type != REDIS_REPLY_ARRAY || item->elements != 2)
@@ -118,7 +111,7 @@ static void read_page(struct loader *loader, const char *start);
 static bool on_page(void *context, redisReply *reply)
 {
     struct loader *loader = context;
-    if (is_refusal(loader->store, reply))
+    if (store_is_refusal(loader->store, reply))
         return false;
     BUFFER_PUSH(&loader->pages, reply);
     struct error error;
@@ -148,7 +141,7 @@ static bool on_claimed(void *context, redisReply *reply)
 {
     struct loader *loader = context;
     struct ledger *ledger = &loader->room->ledger;
-    if (is_refusal(loader->store, reply))
+    if (store_is_refusal(loader->store, reply))
         return false;
     bool store_is_behind = ledger->last.seq < ledger->confirmed_seq;
     if (store_is_behind)
@@ -186,7 +179,7 @@ static bool on_stream_info(void *context, redisReply *reply)
         recover_missing(loader);
         return false;
     }
-    if (is_refusal(loader->store, reply))
+    if (store_is_refusal(loader->store, reply))
         return false;
     struct entry_id last = id_of(reply_get(reply, "last-generated-id"));
     if (loader->store->was_up && last.epoch > room->ledger.last.epoch) {
@@ -203,8 +196,8 @@ static bool on_stream_info(void *context, redisReply *reply)
 static bool on_last_streamed(void *context, redisReply *reply)
 {
     struct loader *loader = context;
-    if (!is_refusal(loader->store, reply))
-        loader->room->ledger.streamed_seq = reply->elements ? id_of(reply->element[0]->element[0]).epoch : 0;
+    /* Its consumers may trim or delete it, so this asks for the last id it ever had, and an error means none. */
+    loader->room->ledger.streamed_seq = id_of(reply_get(reply, "last-generated-id")).epoch;
     return false;
 }
 
@@ -217,7 +210,7 @@ static void start_loader(struct store *store, struct room *room)
     store->loader_count++;
     if (store->broker->settings.event_stream)
         redis_command(&store->redis, on_last_streamed, loader,
-                      REDIS_WORDS("XREVRANGE", store_event_key(room, &arena), "+", "-", "COUNT", "1"));
+                      REDIS_WORDS("XINFO", "STREAM", store_event_key(room, &arena)));
     redis_command(&store->redis, on_stream_info, loader, REDIS_WORDS("XINFO", "STREAM", room->ledger.key.data));
 }
 
@@ -246,7 +239,7 @@ static void scan_keys(struct store *store, const char *cursor);
 static bool on_keys(void *context, redisReply *reply)
 {
     struct store *store = context;
-    if (is_refusal(store, reply) || reply->elements != 2)
+    if (store_is_refusal(store, reply) || reply->elements != 2)
         return false;
     const redisReply *keys = reply->element[1];
     for (size_t index = 0; index < keys->elements; index++) {

@@ -65,5 +65,10 @@ static inline struct slice reply_text(const redisReply *reply)
     return reply && reply->str ? (struct slice){ reply->str, reply->len } : NO_SLICE;
 }
 
+static inline bool reply_is_out_of_memory(const redisReply *reply)
+{
+    return reply->type == REDIS_REPLY_ERROR && slice_starts_with(reply_text(reply), SLICE("OOM"));
+}
+
 /* In a flat array of names and values; NULL if it is not there. */
 const redisReply *reply_get(const redisReply *reply, const char *name);

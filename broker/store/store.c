@@ -11,6 +11,8 @@
 enum {
     RETRY_FIRST_MS = 2,
     RETRY_MAX_MS = 500,
+    FULL_PROBE_MS = 250,
+    HEADROOM_BYTES = 512 * 1024,
     START_PATIENCE_MS = 15000,
     START_PATIENCE_REMOTE_MS = 3000,
 };
@@ -27,16 +29,64 @@ bool store_check_writable(const struct store *store, struct error *error)
     return store_is_writable(store);
 }
 
+bool store_check_growable(const struct store *store, struct error *error)
+{
+    if (store->is_full)
+        store_describe_failure(store, error);
+    return !store->is_full && store_check_writable(store, error);
+}
+
+bool store_is_refusal(struct store *store, const redisReply *reply)
+{
+    bool refused = reply->type == REDIS_REPLY_ERROR || reply->type == REDIS_REPLY_NIL;
+    if (refused)
+        redis_fail(&store->redis, reply->str ?: "a session's journal has been removed");
+    return refused;
+}
+
+static bool on_write_tried(void *context, redisReply *reply)
+{
+    struct store *store = context;
+    /* Where nobody waits for the store, nothing could hold back what is written, so full counts as down. */
+    store->is_full = store->waits && reply_is_out_of_memory(reply);
+    if (store->is_full)
+        snprintf(store->cause, sizeof store->cause, "%s", reply->str);
+    bool is_answer = store->is_full || reply->type != REDIS_REPLY_ERROR || !store_is_refusal(store, reply);
+    if (is_answer && store->is_up)
+        store_become_ready(store);
+    return false;
+}
+
+/* Changes nothing, but Redis counts the request against its memory: a store that is all but full counts as full. */
+static void probe_for_room(uv_timer_t *timer)
+{
+    struct store *store = timer->data;
+    char *padding = memory_zeroed(HEADROOM_BYTES);
+    redis_begin(&store->redis, 4, on_write_tried, store);
+    redis_add(&store->redis, "SET");
+    redis_add(&store->redis, KEY_PREFIX "absent");
+    redis_add_parts(&store->redis, (struct slice){ padding, HEADROOM_BYTES }, NO_SLICE);
+    redis_add(&store->redis, "XX");
+    free(padding);
+}
+
 void store_give_up(struct store *store, struct error *error)
 {
     recovery_cancel(store);
+    uv_timer_stop(store->retry_timer);
     redis_close(&store->redis);
     broker_abort(store->broker, error);
 }
 
 void store_become_ready(struct store *store)
 {
-    if (store->was_up)
+    if (store->is_full)
+        uv_timer_start(store->retry_timer, probe_for_room, FULL_PROBE_MS, 0);
+    if (store->is_full && store->is_up)
+        return;
+    if (store->is_full)
+        log_error("Redis is full: sessions can be read, drained and closed, and take nothing new");
+    else if (store->was_up)
         log_info("the store is back");
     store->is_up = store->was_up = true;
     store->retry_delay_ms = RETRY_FIRST_MS;
@@ -81,7 +131,7 @@ static bool on_fingerprint(void *context, redisReply *reply)
     struct store *store = context;
     struct error error;
     if (reply->type != REDIS_REPLY_STRING) {
-        redis_fail(&store->redis, reply->str ?: "it did not keep a key");
+        redis_fail(&store->redis, reply->str ?: "it is too full to take a first key");
     } else if (!slice_is(reply_text(reply), keyring_fingerprint(&store->broker->keyring).text)) {
         error_set(&error, STATUS_FAILED,
                   "%s holds the sessions of a broker with another master key: use that broker's data directory or "
@@ -140,9 +190,10 @@ static void connect_to_redis(uv_timer_t *timer)
     } else if (!runs || !redis_open(redis, &store->target, &error)) {
         on_failure(redis, error.text);
     } else {
-        /* The first is a write even when the key is there, so a full or read-only Redis refuses it. */
-        redis_command(redis, NULL, NULL,
+
+        redis_command(redis, on_write_tried, store,
                       REDIS_WORDS("SETNX", KEY_PREFIX "master", keyring_fingerprint(&store->broker->keyring).text));
+        probe_for_room(timer);
         redis_command(redis, on_fingerprint, store, REDIS_WORDS("GET", KEY_PREFIX "master"));
     }
 }

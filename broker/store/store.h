@@ -11,6 +11,7 @@
 #include "broker/store/redis.h"
 
 #define KEY_PREFIX "shoal:default:"
+#define PROBE_KEY KEY_PREFIX "probe"
 
 /* Will never be confirmed. */
 #define TICKET_LOST UINT64_MAX
@@ -55,6 +56,8 @@ struct store {
     struct redis_target target;
     struct private_redis private;
     bool is_up, was_up;
+    /* Redis is at its maxmemory. What drains or ends a session is still written past it, or it could never empty. */
+    bool is_full;
     bool waits; /* Whether replies wait for Redis. */
     uint64_t failure_count;
     char cause[256];
@@ -96,6 +99,8 @@ bool journal_is_settled(const struct store *store);
 
 /* Whether a change would be accepted now; if not, says why. */
 bool store_check_writable(const struct store *store, struct error *error);
+/* The same for a change that adds data, which a full store refuses too. */
+bool store_check_growable(const struct store *store, struct error *error);
 void store_describe_failure(const struct store *store, struct error *error);
 
 static inline bool store_is_writable(const struct store *store)
@@ -110,6 +115,8 @@ static inline uint64_t store_pending(const struct store *store, uint64_t ticket)
 }
 
 /* Between the files of the store. */
+/* Fails the connection if the reply is an error, and says so. */
+bool store_is_refusal(struct store *store, const redisReply *reply);
 void journal_abandon_rounds(struct store *store);
 void journal_send_entry(struct room *room, const struct entry *entry, redis_callback *callback, void *context);
 /* Memory and Redis agree again, or will once the session has been rewritten. */

@@ -162,6 +162,14 @@ class BackPressure(Case):
         self.assertIsNone(lead.call("context.get", key="reached")["value"])
         self.assertEqual([greedy.read()["id"] for _ in range(200)], list(range(1, 201)))
 
+    def test_waiting_calls_cannot_all_answer_at_length_to_a_socket_that_does_not_read(self):
+        lead, greedy = self.serve().join(), self.broker.join(push=False)
+        waits = [greedy.start("topic.read", pattern=">", wait=30000) for _ in range(100)]
+        greedy.pending()
+        lead.call("topic.publish", topic="t", payload="x" * 1000000)
+        self.assertEqual(len(greedy.finish(waits[0])["messages"]), 1)
+        self.refusal("limit_reached", greedy.finish, waits[-1])
+
     def test_a_socket_that_reads_no_notifications_is_closed_with_a_reason(self):
         lead = self.serve("--durability", "off").team("deaf")
         deaf = self.broker.join("deaf")

@@ -6,8 +6,8 @@ import select
 import shutil
 import signal
 
-from clients import frame, payloads, request
-from harness import Broker, Case, eventually, is_running
+from clients import Closed, frame, payloads, request
+from harness import KEY, Broker, Case, eventually, is_running
 
 JOURNAL = "shoal:default:{s}:journal"
 
@@ -205,6 +205,65 @@ class FailingStore(Case):
             return lambda: self.redis.command("config", "set", "maxmemory", size)
 
         self.assertEqual(self.ride_out(limit(1), limit(0)), "stored")
+
+    def test_a_redis_filled_by_mail_can_be_drained_even_after_a_restart(self):
+        lead = self.serve("--redis", self.redis.url).team("a")
+        self.redis.command("config", "set", "maxmemory", "8mb")
+        self.refusal("store_unavailable", lambda: [lead.send("a", [n, "x" * 50000]) for n in range(1000)])
+        self.broker.crash()
+        self.assertEqual(self.broker.health(), 503)
+        agent, numbers = self.broker.join("a", push=False), []
+        while messages := agent.fetch(limit=10):
+            agent.call("message.ack", ids=[message["id"] for message in messages])
+            numbers += [message["payload"][0] for message in messages]
+        self.assertEqual(numbers, list(range(max(len(numbers), 50))))
+        eventually(lambda: self.broker.health() == 200)
+        agent.send("a")
+
+    def test_what_a_hung_redis_stored_after_all_is_announced(self):
+        lead = self.serve("--redis", self.redis.url, "--store-timeout", "500ms").team("a", protocol=1)
+        agent, late = self.broker.join("a"), self.broker.socket()
+        self.redis.process.send_signal(signal.SIGSTOP)
+        self.assertIn("may or may not", self.refusal("store_unavailable", agent.call, "sandbox.complete").message)
+        self.refusal("store_unavailable", late.call, "session.auth", sessionId="s", token=KEY)
+        self.redis.process.send_signal(signal.SIGCONT)
+        eventually(lambda: self.broker.health() == 200)
+        agent.call("sandbox.complete")
+        self.assertEqual([note["state"] for note in lead.pending()], ["completed"])
+        self.assertTrue(late.call("session.auth", sessionId="s", token=KEY)["ok"])
+
+    def test_an_agent_whose_registration_was_never_stored_is_sent_away(self):
+        lead = self.serve("--redis", self.redis.url).join()
+        ghost, retrier = self.broker.socket(), self.broker.socket()
+        self.redis.process.send_signal(signal.SIGSTOP)
+        lead.start("session.register", name="b", sandboxId="x")
+        self.shoal("status")
+        auths = [
+            ghost.start("session.auth", sessionId="s", token=KEY, sandboxName="b"),
+            retrier.start("session.auth", sessionId="s", token=KEY),
+        ]
+        self.shoal("status")
+        self.redis.kill()
+        for socket, auth in zip([ghost, retrier], auths, strict=True):
+            self.refusal("store_unavailable", socket.finish, auth)
+        self.redis.start()
+        with self.assertRaises(Closed):
+            while True:
+                ghost.exchange(request("message.recv"))
+        eventually(lambda: self.broker.health() == 200)
+        self.assertTrue(retrier.call("session.auth", sessionId="s", token=KEY)["ok"])
+
+    def test_mail_fetched_by_a_batch_that_an_outage_spoiled_is_offered_again(self):
+        self.serve("--redis", self.redis.url).team("a").send("a", [0])
+        agent = self.broker.join("a", push=False)
+        agent.write(frame([request("message.recv"), request("topic.read", {"pattern": ">", "wait": 30000}, 2)]))
+        agent.pending()
+        self.redis.kill()
+        self.redis.start()
+        eventually(lambda: "is back" in self.broker.log.read_text())
+        self.broker.call("topic.publish", {"topic": "t"})
+        self.assertEqual([reply["error"]["data"]["reason"] for reply in agent.read()], ["store_unavailable"] * 2)
+        self.assertEqual(payloads(agent.fetch()), [[0]])
 
     def test_health_finds_a_full_store_before_any_send_does(self):
         self.serve("--redis", self.redis.url)

@@ -154,6 +154,12 @@ class Events(Case):
         lines = eventually(streamed)
         self.assertEqual(lines[0::5], ["1-0", "2-0", "3-0", "4-0"])
         self.assertEqual([json.loads(line).get("payload") for line in lines[4::5]], [None, None, 1, 2])
+        self.broker.redis("xtrim", "shoal:default:{s}:events", "maxlen", 0)
+        self.broker.crash()
+        self.broker.join().send("a", 3)
+        self.assertTrue(
+            eventually(lambda: self.broker.redis("xrange", "shoal:default:{s}:events", "-", "+")).startswith("5-0")
+        )
 
 
 class Nng(Case):
@@ -181,6 +187,13 @@ class Nng(Case):
         self.url = f"ipc://{self.directory}/door"
         self.serve("--nng", self.url)
         self.converse()
+        batch = [
+            {**request("context.keys"), "auth": {"sessionId": session, "token": KEY}} for session in ["s", "s", "other"]
+        ]
+        replies = json.loads(
+            self.execute("nngcat", "--req", "--dial", self.url, "--data", json.dumps(batch), "--raw").stdout
+        )
+        self.assertEqual(["result" in reply for reply in replies], [True, True, False])
 
     def test_the_method_table_over_tcp_and_events_for_the_brokers_user_alone(self):
         address = own_address()

@@ -270,6 +270,17 @@ class LifeCycle(Agents):
         self.broker.start()
         self.assertEqual(self.ends(code=1), {"a": ("failure", "timed_out", None, 15)})
 
+    def test_killing_an_agent_kills_its_sub_agents(self):
+        self.spawn(
+            "parent",
+            "shoal-agent spawn child -- sleep 60; shoal-agent send orchestrator up; sleep 60",
+            "--grant",
+            "spawn",
+        )
+        self.lead.notification()
+        self.shoal("kill", "parent")
+        self.assertEqual(self.ends(code=1), dict.fromkeys(["parent", "child"], ("failure", "killed", None, 9)))
+
     def test_count_and_restart(self):
         self.spawn("w", 'echo try $SHOAL_ATTEMPT; [ "$SHOAL_ATTEMPT" = 3 ]', "--count", 2, "--restart", "on-failure")
         self.spawn("bad", "shoal-agent complete --status failure", "--restart", "on-failure", "--max-restarts", 1)
