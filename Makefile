@@ -11,13 +11,13 @@ BUILD   := $(OUT)$(if $(SANITIZE),/$(subst $(comma),-,$(SANITIZE)))
 PYTHON  ?= /usr/bin/python3
 MAKEFLAGS += --no-print-directory $(if $(filter 0,$(MAKELEVEL)),-j$(shell nproc))
 
-CFLAGS   ?= -O2 -g
+CFLAGS   ?= -O3 -g
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I.
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
             -Wno-unused-parameter -Wno-missing-field-initializers -Wno-missing-braces $(if $(CI),-Werror)
 COMPILE  := $(LANGUAGE) $(WARNINGS) -MMD -MP -fstack-protector-strong $(CPPFLAGS)
-HOSTED   := $(CFLAGS) $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer, \
-                                       -D_FORTIFY_SOURCE=2 -flto=auto)
+HOSTED   := $(CFLAGS) $(if $(SANITIZE),-O1 -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer, \
+                                       -D_FORTIFY_SOURCE=2 -flto=auto -fno-plt)
 SMALL    := -Os -ffunction-sections -fdata-sections -fvisibility=hidden
 LIBS     := -lwebsockets -luv -lnng -lhiredis -lyaml -lcrypto -lcurl -pthread
 

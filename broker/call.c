@@ -156,30 +156,47 @@ static uint64_t ticket_of(const struct call *call)
     return room && room_is_usable(room) ? room_ticket(room) : 0;
 }
 
+static void call_init(struct call *call, struct peer *peer, const struct envelope *envelope,
+                      const struct parked *parked, struct error *error)
+{
+    /* For a struct this size the C library's clearing is several times faster than what the compiler inlines. */
+    explicit_bzero(call, sizeof *call);
+    call->broker = peer->broker;
+    call->peer = peer;
+    call->envelope = envelope;
+    call->error = error;
+    call->progress = parked ? parked->progress : 0;
+    call->is_overdue = parked && parked->is_overdue;
+    call->result = &peer->broker->result;
+    buffer_reset(call->result, RESULT_KEPT);
+    buffer_append_byte(call->result, '{');
+}
+
+static bool execute(struct call *call, struct envelope *envelope, bool is_in_batch, bool has_waited)
+{
+    struct peer *peer = call->peer;
+    if (!envelope_check(envelope, call->error)) {
+        peer->refusal = is_in_batch ? peer->refusal : call->error->status;
+        return false;
+    }
+    /* A peer that does not read is not read from, but calls that it has made already could still answer at length. */
+    if ((is_in_batch || has_waited) && outbox_size(&peer->outbox) + peer->batched_bytes > UNREAD_BYTES_MAX)
+        return fail(call->error, STATUS_LIMIT_REACHED, "not run: over %d bytes of replies are waiting",
+                    UNREAD_BYTES_MAX);
+    if (!call_dispatch(call))
+        return false;
+    return !call->waitlist || has_waited || peer->parked_bytes <= PARKED_BYTES_MAX ||
+           fail(call->error, STATUS_LIMIT_REACHED, "too many of this connection's calls are waiting");
+}
+
 /* `parked` is the call's earlier self, if it has waited before. */
 static void run(struct peer *peer, struct batch *batch, struct envelope *envelope, struct slice request,
                 struct parked *parked)
 {
     struct error error;
-    struct call call = { .broker = peer->broker,
-                         .peer = peer,
-                         .envelope = envelope,
-                         .result = &peer->broker->result,
-                         .error = &error,
-                         .progress = parked ? parked->progress : 0,
-                         .is_overdue = parked && parked->is_overdue };
-    buffer_reset(call.result, RESULT_KEPT);
-    buffer_append_byte(call.result, '{');
-    bool succeeded = envelope_check(envelope, &error);
-    if (!succeeded && !batch)
-        peer->refusal = error.status;
-    /* A peer that does not read is not read from, but calls that it has made already could still answer at length. */
-    if (succeeded && (batch || parked) && outbox_size(&peer->outbox) + peer->batched_bytes > UNREAD_BYTES_MAX)
-        succeeded =
-            fail(&error, STATUS_LIMIT_REACHED, "not run: over %d bytes of replies are waiting", UNREAD_BYTES_MAX);
-    succeeded = succeeded && call_dispatch(&call);
-    if (succeeded && call.waitlist && !parked && peer->parked_bytes > PARKED_BYTES_MAX)
-        succeeded = fail(&error, STATUS_LIMIT_REACHED, "too many of this connection's calls are waiting");
+    struct call call;
+    call_init(&call, peer, envelope, parked, &error);
+    bool succeeded = execute(&call, envelope, batch, parked);
     /* A refusal at the door is said even to a notification: there may be no other way to learn of it. */
     struct destination to = { peer, batch, envelope->id.text, ticket_of(&call) };
     if (!to.id.data && !batch && !succeeded && peer->refusal && !peer->door->is_socket)
@@ -293,6 +310,7 @@ static void refuse_unreadable(struct peer *peer, const struct scanner *scanner, 
 
 enum scan_failure calls_receive(struct peer *peer, struct slice text)
 {
+
     struct scanner scanner = scan_begin(text, (unsigned)peer->broker->settings.depth.value);
     struct envelope envelope;
     struct json whole = { 0 };

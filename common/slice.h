@@ -24,7 +24,20 @@ static inline struct slice slice_of(const char *text)
 
 static inline bool slice_equals(struct slice left, struct slice right)
 {
-    return left.size == right.size && (left.size == 0 || memcmp(left.data, right.data, left.size) == 0);
+    size_t size = left.size;
+    if (size != right.size || !size)
+        return size == right.size;
+#ifndef __OPTIMIZE_SIZE__
+    /* Names are short. Two comparisons of fixed size, which may overlap, cost less than a call. */
+    if (size >= 8 && size <= 16)
+        return memcmp(left.data, right.data, 8) == 0 && memcmp(left.data + size - 8, right.data + size - 8, 8) == 0;
+    if (size >= 4 && size < 8)
+        return memcmp(left.data, right.data, 4) == 0 && memcmp(left.data + size - 4, right.data + size - 4, 4) == 0;
+    if (size < 4)
+        return left.data[0] == right.data[0] && left.data[size / 2] == right.data[size / 2] &&
+               left.data[size - 1] == right.data[size - 1];
+#endif
+    return memcmp(left.data, right.data, size) == 0;
 }
 
 static inline bool slice_is(struct slice slice, const char *text)

@@ -20,14 +20,20 @@ static uint64_t fold_product(uint64_t left, uint64_t right)
 
 static uint64_t hash_of(struct slice key)
 {
-    uint64_t hash = secret[0] + key.size, word;
+    uint64_t hash = secret[0] + key.size * secret[1], word;
     for (; key.size >= sizeof word; key = slice_after(key, sizeof word)) {
         memcpy(&word, key.data, sizeof word);
         hash = fold_product(hash ^ word, secret[1]);
     }
-    word = 0;
-    for (size_t index = 0; index < key.size; index++)
-        word = word << 8 | (unsigned char)key.data[index];
+    uint32_t halves[2] = { 0 };
+    const unsigned char *rest = (const unsigned char *)key.data;
+    if (key.size >= 4) {
+        memcpy(&halves[0], rest, 4);
+        memcpy(&halves[1], rest + key.size - 4, 4);
+    } else if (key.size) {
+        halves[0] = (uint32_t)rest[0] << 16 | (uint32_t)rest[key.size / 2] << 8 | rest[key.size - 1];
+    }
+    word = (uint64_t)halves[0] << 32 | halves[1];
     return fold_product(fold_product(hash ^ word, secret[1]), secret[0]);
 }
 

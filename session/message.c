@@ -7,6 +7,48 @@
 #include "common/memory.h"
 #include "common/scan.h"
 
+/*
+ * Small messages come and go by the hundred each turn, which is more than malloc keeps at hand. Their blocks are kept
+ * here instead, by size. Under AddressSanitizer none is, so that it still sees every message freed.
+ */
+enum {
+    CLASS_STEP = 64,
+    CLASS_COUNT = 17,
+#ifdef __SANITIZE_ADDRESS__
+    SPARES_MAX = 0,
+#else
+    SPARES_MAX = 1024,
+#endif
+};
+
+static _Thread_local struct spares {
+    struct spare {
+        struct spare *next;
+    } * first;
+    int count;
+} spares_by_class[CLASS_COUNT];
+
+static struct message *take_block(size_t size_class)
+{
+    struct spares *spares = size_class < CLASS_COUNT ? &spares_by_class[size_class] : NULL;
+    struct spare *spare = spares ? spares->first : NULL;
+    if (!spare)
+        return memory_resize(NULL, size_class * CLASS_STEP);
+    *spares = (struct spares){ spare->next, spares->count - 1 };
+    return (struct message *)spare;
+}
+
+static void give_block(struct message *message)
+{
+    struct spares *spares = message->size_class < CLASS_COUNT ? &spares_by_class[message->size_class] : NULL;
+    if (!spares || spares->count >= SPARES_MAX) {
+        free(message);
+        return;
+    }
+    struct spare *spare = memcpy(message, &(struct spare){ spares->first }, sizeof *spare);
+    *spares = (struct spares){ spare, spares->count + 1 };
+}
+
 const char *message_priority(uint64_t flags)
 {
     return flags & FLAG_STEER ? "steer" : "normal";
@@ -49,12 +91,15 @@ struct message *message_new(const struct record *record, struct buffer *scratch)
     size_t names_size = record->name.size + record->target.size + record->label.size;
     bool has_escapes = !is_plain(record->name) || !is_plain(record->target) || !is_plain(record->label);
     size_t json_size_max = sizeof frame + CLOCK_STAMP_SIZE + payload.size + names_size * (has_escapes ? 6 : 1);
-    struct message *message = memory_resize(NULL, sizeof *message + json_size_max + (has_escapes ? names_size : 0));
+    size_t size_class = (sizeof(struct message) + json_size_max + (has_escapes ? names_size : 0)) / CLASS_STEP + 1;
+    struct message *message = take_block(size_class);
     char *at = message->bytes, *spare = has_escapes ? at + json_size_max : NULL;
-    *message = (struct message){ .references = 1,
-                                 .id = record->id,
-                                 .time_ms = record->time_ms,
-                                 .flags = record->flags & ~(uint64_t)(FLAG_SEEN | FLAG_PARKED) };
+    message->references = 1;
+    message->mailboxes = 0;
+    message->size_class = (uint32_t)size_class;
+    message->flags = (uint32_t)record->flags & ~(uint32_t)(FLAG_SEEN | FLAG_PARKED);
+    message->id = record->id;
+    message->time_ms = record->time_ms;
     at = PUT_LITERAL(at, "{\"from\":");
     message->from = put_string(&at, record->name, &spare, scratch);
     at = record->target.size ? PUT_LITERAL(at, ",\"to\":") : PUT_LITERAL(at, ",\"to\":null");
@@ -79,7 +124,7 @@ struct message *message_ref(struct message *message)
 void message_unref(struct message *message)
 {
     if (--message->references == 0)
-        free(message);
+        give_block(message);
 }
 
 char *message_put_ending(const struct message *message, uint64_t deliveries, char *at)

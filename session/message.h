@@ -9,8 +9,8 @@ enum {
 
 struct message {
     uint32_t references; /* Mailboxes and snapshots. */
-    uint32_t mailboxes;
-    uint64_t id, time_ms, flags;
+    uint32_t mailboxes, size_class, flags;
+    uint64_t id, time_ms;
     struct slice from, to, type, payload; /* `to` is absent in a broadcast. */
     struct slice json;                    /* The protocol 1 object, still without its closing brace. */
     char bytes[];
