@@ -17,7 +17,7 @@
 
 enum {
     SWEEP_MS = 200,
-    TRIM_MS = 2000,
+    TRIM_AFTER_MS = 2000,
     FIRST_CLIENT_PATIENCE_MS = 10000,
 };
 
@@ -65,6 +65,8 @@ static void on_turn(uv_prepare_t *turn)
 {
     struct broker *broker = turn->data;
     bool has_worked = has_work(broker);
+    if (has_worked)
+        broker->worked_ms = uv_now(&broker->loop);
     do {
         LIST_EACH (struct room, room, &broker->touched_rooms, touched)
             room_settle(room);
@@ -93,6 +95,16 @@ static bool is_idle(const struct broker *broker)
     return true;
 }
 
+/* Gives freed memory back to the system, once after each burst of work. */
+static void trim_when_quiet(struct broker *broker)
+{
+    uint64_t quiet_ms = uv_now(&broker->loop) - broker->worked_ms;
+    if (broker->worked_ms && quiet_ms >= TRIM_AFTER_MS) {
+        malloc_trim(0);
+        broker->worked_ms = 0;
+    }
+}
+
 static void on_sweep(uv_timer_t *timer)
 {
     struct broker *broker = timer->data;
@@ -102,8 +114,7 @@ static void on_sweep(uv_timer_t *timer)
     listeners_accept(broker->listeners);
     if (store_is_writable(&broker->store))
         rooms_sweep(broker);
-    if (uv_now(&broker->loop) % TRIM_MS < SWEEP_MS && journal_is_settled(&broker->store) && !broker->connection_count)
-        malloc_trim(0);
+    trim_when_quiet(broker);
     if (broker->settings.until_idle && is_idle(broker))
         broker->is_stopping = true;
 }
@@ -149,7 +160,7 @@ static void prepare_process(void)
     signal(SIGPIPE, SIG_IGN);
     /* Output buffers come and go every turn, and must not each be mapped and unmapped. */
     mallopt(M_MMAP_THRESHOLD, 8 << 20);
-    mallopt(M_TRIM_THRESHOLD, 16 << 20);
+    mallopt(M_TRIM_THRESHOLD, 64 << 20);
     mallopt(M_ARENA_MAX, 2);
     uint64_t seed[2];
     if (random_fill(seed, sizeof seed))

@@ -28,7 +28,7 @@ struct broker {
     struct link swept_rooms; /* Every room, the one longest unvisited first. */
 
     struct buffer result, scratch;
-    uint64_t wall_ms, wall_read_at_ms, started_ms;
+    uint64_t wall_ms, wall_read_at_ms, started_ms, worked_ms;
     bool is_serving, is_stopping, had_client;
     struct error failure;
     void (*on_ready)(const struct broker *broker);

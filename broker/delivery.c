@@ -6,6 +6,10 @@
 #include "common/emit.h"
 #include "session/context.h"
 
+enum {
+    STREAM_COUNT_MIN = 8,
+};
+
 void delivery_open_window(struct peer *peer, size_t window)
 {
     peer->hears_news = true;
@@ -218,6 +222,7 @@ void delivery_serve(struct seat *seat)
 
 void delivery_expect(struct peer *peer, struct slice ids)
 {
+    peer->has_fetched |= ids.size > 0;
     for (struct handover handover = { .end = outbox_end(&peer->outbox) }; varint_take(&ids, &handover.id);)
         BUFFER_PUSH(&peer->handed, handover);
 }
@@ -230,8 +235,13 @@ void delivery_confirm(struct peer *peer)
     while (count < BUFFER_COUNT(&peer->handed, struct handover) && handed[count].end <= outbox_start(&peer->outbox))
         varint_append(ids, handed[count++].id);
     buffer_drop_front(&peer->handed, count * sizeof *handed);
+    struct store *store = &peer->broker->store;
+    bool was_urgent = store->is_urgent;
     if (peer->seat->member)
         mail_acknowledge(room_session(peer->room), peer->seat->member, buffer_slice(ids));
+    /* In a stream of pushes more sends are about to come, and a round for this alone would hold them up. */
+    if (count >= STREAM_COUNT_MIN && !peer->has_fetched)
+        store->is_urgent = was_urgent;
 }
 
 void delivery_rewind(struct peer *peer)

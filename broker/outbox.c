@@ -3,7 +3,7 @@
 #include "common/clock.h"
 
 enum {
-    SIZE_HINT_MAX = 256 * 1024,
+    SIZE_HINT_MAX = 1 << 20,
 };
 
 struct buffer *outbox_extend(struct outbox *outbox, uint64_t ticket, size_t size)

@@ -37,7 +37,7 @@ struct peer {
     uint64_t deadline_ms;
     uint32_t connection_id; /* For nng, where it outlasts the peer. */
     enum status refusal;    /* Why a request never reached a method, for doors that have a status of their own. */
-    bool is_closing, is_overrun, has_fresh_mail;
+    bool is_closing, is_overrun, has_fresh_mail, has_fetched;
     bool has_lost_reply; /* It may have been that to session.auth, so that may be tried again. */
     bool wants_more;     /* Something was not pushed for lack of room. */
 

@@ -38,21 +38,38 @@ const char *scan_skip_plain_scalar(const char *at, const char *end)
     return at;
 }
 
-__attribute__((always_inline)) static inline const char *skip_plain(const char *at, const char *end)
-{
 #ifdef __SSE2__
+__attribute__((always_inline)) static inline __m128i find_special(const char *at)
+{
+    __m128i bytes = _mm_loadu_si128((const void *)at);
+    /* Flipping that bit puts the quote just after the controls; and being signed, what is past ASCII is before them. */
+    __m128i is_low = _mm_cmplt_epi8(_mm_xor_si128(bytes, _mm_set1_epi8(2)), _mm_set1_epi8(' ' + 1));
+    return _mm_or_si128(is_low, _mm_cmpeq_epi8(bytes, _mm_set1_epi8('\\')));
+}
+
+__attribute__((noinline)) static const char *skip_long_plain(const char *at, const char *end)
+{
+    while (end - at >= 64 &&
+           !_mm_movemask_epi8(_mm_or_si128(_mm_or_si128(find_special(at), find_special(at + 16)),
+                                           _mm_or_si128(find_special(at + 32), find_special(at + 48)))))
+        at += 64;
     for (; end - at >= 16; at += 16) {
-        __m128i bytes = _mm_loadu_si128((const void *)at);
-        /* The comparison is signed, so it catches both control characters and everything past ASCII. */
-        __m128i special = _mm_cmplt_epi8(bytes, _mm_set1_epi8(' '));
-        special = _mm_or_si128(special, _mm_cmpeq_epi8(bytes, _mm_set1_epi8('"')));
-        special = _mm_or_si128(special, _mm_cmpeq_epi8(bytes, _mm_set1_epi8('\\')));
-        unsigned found = (unsigned)_mm_movemask_epi8(special);
+        unsigned found = (unsigned)_mm_movemask_epi8(find_special(at));
         if (found)
             return at + __builtin_ctz(found);
     }
-#endif
     return scan_skip_plain_scalar(at, end);
+}
+#endif
+
+__attribute__((always_inline)) static inline const char *skip_plain(const char *at, const char *end)
+{
+#ifdef __SSE2__
+    unsigned found = end - at >= 16 ? (unsigned)_mm_movemask_epi8(find_special(at)) : 0;
+    return found ? at + __builtin_ctz(found) : skip_long_plain(at, end);
+#else
+    return scan_skip_plain_scalar(at, end);
+#endif
 }
 
 const char *scan_skip_plain(const char *at, const char *end)

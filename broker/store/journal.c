@@ -10,6 +10,7 @@
 
 enum {
     RECORDS_KEPT = 1 << 20,
+    UNAWAITED_ROUND_MS = 5,
     QUIET_SLACK_BYTES = 64 * 1024,
     /* With durability off: how long records gather, and how many bytes a millisecond may then be spent on them. */
     LAZY_ROUND_MS = 50,
@@ -30,6 +31,7 @@ static struct log_marks marks_of(const struct session *session)
 static void mark_changed(struct room *room)
 {
     list_append(&store_of(room)->changed, &room->ledger.changed);
+    store_of(room)->is_urgent = true;
 }
 
 static void forget_records(struct room *room)
@@ -296,7 +298,8 @@ static void on_round_due(uv_timer_t *timer)
 static bool is_round_due(struct store *store)
 {
     uint64_t now_ms = uv_now(store->redis.loop);
-    if (store->waits || store->broker->is_stopping || now_ms >= store->next_round_ms)
+    bool is_awaited = store->is_urgent || store->wants_probe || !list_is_empty(&store->broker->holding_peers);
+    if ((store->waits && is_awaited) || store->broker->is_stopping || now_ms >= store->next_round_ms)
         return true;
     if (!uv_is_active((uv_handle_t *)store->round_timer))
         uv_timer_start(store->round_timer, on_round_due, store->next_round_ms - now_ms, 0);
@@ -317,9 +320,9 @@ void journal_commit(struct store *store)
         send_command(store, REDIS_WORDS("SET", PROBE_KEY, "1"));
     if (!store->replies_owed)
         send_command(store, REDIS_WORDS("PING"));
-    store->wants_probe = false;
-    store->next_round_ms = uv_now(store->redis.loop) +
-                           lesser(LAZY_ROUND_MS + store->redis.output.size / LAZY_BYTES_PER_MS, LAZY_ROUND_MAX_MS);
+    store->wants_probe = store->is_urgent = false;
+    uint64_t lazy_ms = lesser(LAZY_ROUND_MS + store->redis.output.size / LAZY_BYTES_PER_MS, LAZY_ROUND_MAX_MS);
+    store->next_round_ms = uv_now(store->redis.loop) + (store->waits ? UNAWAITED_ROUND_MS : lazy_ms);
     redis_flush(&store->redis);
 }
 

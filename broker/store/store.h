@@ -67,7 +67,8 @@ struct store {
     size_t replies_owed; /* By the round in flight. */
     size_t unsent_bytes;
     bool wants_probe;
-    uint64_t next_round_ms; /* Only where replies do not wait. */
+    bool is_urgent; /* Set by every change. Whoever clears it lets the changes wait for company, until next_round_ms. */
+    uint64_t next_round_ms;
     struct link changed, in_round;
     uv_timer_t *round_timer, *retry_timer;
 

@@ -170,10 +170,10 @@ static size_t count_disagreements(char *start, size_t size)
 
 Test(scan, the_vector_search_agrees_with_the_scalar_one_at_every_alignment_and_length)
 {
-    _Alignas(16) char text[96];
+    _Alignas(16) char text[192];
     memset(text, 'x', sizeof text);
     for (size_t offset = 0; offset < 16; offset++)
-        for (size_t size = 0; size <= 66; size++)
+        for (size_t size = 0; size <= 170; size++)
             if (count_disagreements(text + offset, size))
                 cr_assert_fail("offset %zu, size %zu", offset, size);
 }
