@@ -10,7 +10,8 @@
 #include "common/file.h"
 
 enum {
-    READ_SIZE = 64 * 1024,
+    /* libwebsockets allocates this for each socket but never touches it, so it costs address space alone. */
+    READ_SIZE = 256 * 1024,
     WRITE_SIZE_MAX = 4 << 20,
     HEADER_BYTES_MAX = 16 * 1024,
     ACCEPTED_AT_ONCE = 64,
