@@ -63,10 +63,13 @@ static void check_the_rest(void)
 /* Prints each message's payload once it is confirmed. */
 static void send_many(const char *to, const char *prefix, long count)
 {
+    /* A long type makes the journal grow faster than the state, which is what brings on snapshots. */
+    char type[250] = "";
+    memset(type, 't', sizeof type - 1);
     for (long number = 0; number < count; number++) {
         char payload[64];
         snprintf(payload, sizeof payload, "%s:%ld", prefix, number);
-        EXPECT(shoal_send(client, to, "t", payload, SHOAL_TEXT, NULL) == SHOAL_OK);
+        EXPECT(shoal_send(client, to, type, payload, SHOAL_TEXT, NULL) == SHOAL_OK);
         puts(payload);
     }
 }

@@ -82,9 +82,7 @@ def tally(senders, receivers):
 
 
 def crash_test(directory, kill_count, seed):
-    broker = Broker(
-        directory, "--snapshot-bytes", "1K", "--max-events", 20, "--max-keys", 200, "--max-deliveries", 9999
-    )
+    broker = Broker(directory, "--snapshot-bytes", "1K", "--max-events", 20, "--max-deliveries", 9999)
     clients = []
     try:
         broker.start().team(*(f"{role}{pair}" for role in ["from", "to"] for pair in range(PAIRS)), push=False)
@@ -95,6 +93,8 @@ def crash_test(directory, kill_count, seed):
         for sender in senders:
             sender.kill()
         eventually(lambda: broker.health() == 200 and not broker.call("session.get")["mailCount"], "empty mailboxes")
+        oldest = broker.redis("xrange", "shoal:default:{s}:journal", "-", "+", "count", 1).split()[0]
+        assert oldest != "1-1", "no snapshot was written, so recovery from one was not tested"
         return kills, tally(senders, receivers)
     finally:
         for client in clients:
