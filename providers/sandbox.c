@@ -241,27 +241,35 @@ bool sandbox_remove(const struct sandbox *sandbox, struct error *error)
     return directory_remove(sandbox->directory, error);
 }
 
+static bool run_trial(const struct sandbox *sandbox, const struct provider *provider, struct error *error)
+{
+    struct sandbox_start start = {
+        "trial", "trial", "none", "http://127.0.0.1", provider, .log_bytes = SMALL_FILE_MAX
+    };
+    words_add(&start.plan.command, "true", sandbox->arena);
+    if (!directory_make(arena_format(sandbox->arena, "%s/" BROKER_SOCKET_DIRECTORY, sandbox->data_dir), error) ||
+        !sandbox_start(sandbox, &start, error))
+        return false;
+    if (!sandbox_await_end(sandbox, -1, REMOVAL_PATIENCE_MS))
+        return fail(error, STATUS_TIMED_OUT, "a sandbox that runs `true` does not end");
+    const char *failure = sandbox_start_failure(sandbox, provider);
+    if (failure)
+        return fail(error, STATUS_SPAWN_FAILED, "%s", failure);
+    struct json ending = sandbox_read_ending(sandbox);
+    return slice_is(scan_get(ending, "exitCode").text, "0") ||
+           fail(error, STATUS_FAILED, "`true` fails in a sandbox: %.*s", SLICE_ARGS(ending.text));
+}
+
 bool provider_try(const struct provider *provider, struct error *error)
 {
     ARENA_AUTO struct arena arena = { 0 };
     char *scratch = arena_format(&arena, "%s/shoal-XXXXXX", variable("TMPDIR") ?: "/tmp");
+    struct sandbox sandbox;
     if (!mkdtemp(scratch))
         return fail_errno(error, "cannot make %s", scratch);
-    struct sandbox_start start = {
-        "trial", "trial", "none", "http://127.0.0.1", provider, .log_bytes = SMALL_FILE_MAX
-    };
-    words_add(&start.plan.command, "true", &arena);
-    struct sandbox sandbox;
-    bool works = sandbox_locate(&sandbox, scratch, "0000000000000000", 1, &arena, error) &&
-                 directory_make(arena_format(&arena, "%s/" BROKER_SOCKET_DIRECTORY, scratch), error) &&
-                 sandbox_start(&sandbox, &start, error);
-    if (works && !sandbox_await_end(&sandbox, -1, REMOVAL_PATIENCE_MS))
-        works = fail(error, STATUS_TIMED_OUT, "a sandbox that runs `true` does not end");
-    if (works && sandbox_start_failure(&sandbox, provider))
-        works = fail(error, STATUS_SPAWN_FAILED, "%s", sandbox_start_failure(&sandbox, provider));
-    if (works && !slice_is(scan_get(sandbox_read_ending(&sandbox), "exitCode").text, "0"))
-        works = fail(error, STATUS_FAILED, "`true` fails in a sandbox: %.*s",
-                     SLICE_ARGS(sandbox_read_ending(&sandbox).text));
+    if (!sandbox_locate(&sandbox, scratch, "0000000000000000", 1, &arena, error))
+        return false;
+    bool works = run_trial(&sandbox, provider, error);
     struct error ignored;
     sandbox_remove(&sandbox, &ignored);
     directory_remove(scratch, &ignored);

@@ -46,12 +46,13 @@ void history_fini(struct history *history)
 
 void history_append(struct history *history, const struct record *record, uint64_t count_max, uint64_t bytes_max)
 {
-    struct history_block *newest = block_at(history, history->blocks.previous);
-    if (!newest || newest->records.size >= BLOCK_SIZE) {
-        bool is_busy = newest != NULL;
+    if (list_is_empty(&history->blocks))
+        add_block(history, record->seq);
+    struct history_block *newest = CONTAINER_OF(history->blocks.previous, struct history_block, link);
+    /* A session that has filled one block is likely to fill the next. */
+    if (newest->records.size >= BLOCK_SIZE) {
         newest = add_block(history, record->seq);
-        if (is_busy)
-            buffer_reserve(&newest->records, BLOCK_SIZE + BLOCK_SIZE / 16);
+        buffer_reserve(&newest->records, BLOCK_SIZE + BLOCK_SIZE / 16);
     }
     history->bytes -= newest->records.size;
     record_encode(record, &newest->records);

@@ -129,7 +129,7 @@ const char *description_compare(struct slice expected, const struct session *ses
 {
     BUFFER_AUTO struct buffer description = { 0 };
     describe_session(session, &description);
-    for (struct slice found = buffer_slice(&description); expected.data || found.data;) {
+    for (struct slice found = buffer_slice(&description); expected.size || found.size;) {
         struct slice expected_line = slice_split(&expected, '\n'), found_line = slice_split(&found, '\n');
         if (!slice_equals(expected_line, found_line))
             return arena_format(arena, "expected '%.*s' but found '%.*s'", SLICE_ARGS(slice_head(expected_line, 300)),
