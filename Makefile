@@ -18,6 +18,10 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prot
 COMPILE  := $(LANGUAGE) $(WARNINGS) -MMD -MP -fstack-protector-strong $(CPPFLAGS)
 HOSTED   := $(CFLAGS) $(if $(SANITIZE),-O1 -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer, \
                                        -D_FORTIFY_SOURCE=2 -flto=auto -fno-plt)
+# For clearing and copying a struct, gcc's default on x86 is an instruction that takes long to start.
+HOSTED   += $(shell $(CC) -mstringop-strategy=vector_loop -E - </dev/null >/dev/null 2>&1 && echo \
+                    -mmemset-strategy=vector_loop:256:noalign,libcall:-1:noalign \
+                    -mmemcpy-strategy=vector_loop:256:noalign,libcall:-1:noalign)
 SMALL    := -Os -ffunction-sections -fdata-sections -fvisibility=hidden
 LIBS     := -lwebsockets -luv -lnng -lhiredis -lyaml -lcrypto -lcurl -pthread
 

@@ -70,8 +70,8 @@ static void add_to_batch(const struct destination *to, const struct slice *parts
     batch_count_answer(to->peer, batch, true);
 }
 
-__attribute__((always_inline)) static inline void deliver(const struct destination *to, const struct slice *parts,
-                                                          size_t part_count, struct slice handed)
+static HOT_INLINE void deliver(const struct destination *to, const struct slice *parts, size_t part_count,
+                               struct slice handed)
 {
     if (to->batch) {
         add_to_batch(to, parts, part_count, handed);
@@ -159,15 +159,13 @@ static uint64_t ticket_of(const struct call *call)
 static void call_init(struct call *call, struct peer *peer, const struct envelope *envelope,
                       const struct parked *parked, struct error *error)
 {
-    /* For a struct this size the C library's clearing is several times faster than what the compiler inlines. */
-    explicit_bzero(call, sizeof *call);
-    call->broker = peer->broker;
-    call->peer = peer;
-    call->envelope = envelope;
-    call->error = error;
-    call->progress = parked ? parked->progress : 0;
-    call->is_overdue = parked && parked->is_overdue;
-    call->result = &peer->broker->result;
+    *call = (struct call){ .broker = peer->broker,
+                           .peer = peer,
+                           .envelope = envelope,
+                           .result = &peer->broker->result,
+                           .error = error,
+                           .progress = parked ? parked->progress : 0,
+                           .is_overdue = parked && parked->is_overdue };
     buffer_reset(call->result, RESULT_KEPT);
     buffer_append_byte(call->result, '{');
 }

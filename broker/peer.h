@@ -79,8 +79,7 @@ char *peer_make_room(struct peer *peer, uint64_t ticket, size_t size);
 void peer_send_unstored(struct peer *peer, const struct slice *parts, size_t part_count);
 
 /* Queues one JSON text, to go out once `ticket` is confirmed. Inline, since most parts are literals of known size. */
-__attribute__((always_inline)) static inline void peer_send(struct peer *peer, uint64_t ticket,
-                                                            const struct slice *parts, size_t part_count)
+static HOT_INLINE void peer_send(struct peer *peer, uint64_t ticket, const struct slice *parts, size_t part_count)
 {
     if (peer->is_closing)
         return;
@@ -95,7 +94,7 @@ __attribute__((always_inline)) static inline void peer_send(struct peer *peer, u
     char *at = peer_make_room(peer, ticket, size);
 #pragma GCC unroll 8
     for (size_t index = 0; index < part_count; index++)
-        at = mempcpy(at, parts[index].data, parts[index].size);
+        at = slice_put(at, parts[index]);
 }
 /* For output that cannot wait for room: closes a peer that is hopelessly behind, rather than grow without bound. */
 void peer_check_overrun(struct peer *peer);

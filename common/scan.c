@@ -39,7 +39,7 @@ const char *scan_skip_plain_scalar(const char *at, const char *end)
 }
 
 #ifdef __SSE2__
-__attribute__((always_inline)) static inline __m128i find_special(const char *at)
+static HOT_INLINE __m128i find_special(const char *at)
 {
     __m128i bytes = _mm_loadu_si128((const void *)at);
     /* Flipping that bit puts the quote just after the controls; and being signed, what is past ASCII is before them. */
@@ -62,7 +62,7 @@ __attribute__((noinline)) static const char *skip_long_plain(const char *at, con
 }
 #endif
 
-__attribute__((always_inline)) static inline const char *skip_plain(const char *at, const char *end)
+static HOT_INLINE const char *skip_plain(const char *at, const char *end)
 {
 #ifdef __SSE2__
     unsigned found = end - at >= 16 ? (unsigned)_mm_movemask_epi8(find_special(at)) : 0;
@@ -114,7 +114,7 @@ __attribute__((noinline)) static bool scan_rest_of_string(struct scanner *scanne
     return true;
 }
 
-__attribute__((always_inline)) static inline bool scan_quoted(struct scanner *scanner, struct json *value)
+static HOT_INLINE bool scan_quoted(struct scanner *scanner, struct json *value)
 {
     const char *start = scanner->at, *at = skip_plain(start + 1, scanner->end);
     if (at == scanner->end || *at != '"')
@@ -191,7 +191,7 @@ bool scan_next_element(struct scanner *scanner)
     return scan_next(scanner, ']');
 }
 
-bool scan_next_key(struct scanner *scanner, struct json *key)
+__attribute__((noinline)) static bool scan_any_key(struct scanner *scanner, struct json *key)
 {
     if (!scan_next(scanner, '}'))
         return false;
@@ -199,6 +199,25 @@ bool scan_next_key(struct scanner *scanner, struct json *key)
         return stop(scanner, SCAN_SYNTAX);
     scanner->at++;
     return true;
+}
+
+bool scan_next_key(struct scanner *scanner, struct json *key)
+{
+#ifdef __SSE2__
+    /* Programs write a short plain key with no space around it, and that takes one look. */
+    const char *quote = scanner->at + !scanner->just_entered;
+    if (scanner->end - scanner->at > 20 && !scanner->failure && *quote == '"' &&
+        (scanner->just_entered || *scanner->at == ',')) {
+        const char *end = quote + 1 + __builtin_ctz((unsigned)_mm_movemask_epi8(find_special(quote + 1)) | 1u << 16);
+        if (end[0] == '"' && end[1] == ':') {
+            *key = (struct json){ { quote, (size_t)(end + 1 - quote) }, KIND_STRING, false };
+            scanner->at = end + 2;
+            scanner->just_entered = false;
+            return true;
+        }
+    }
+#endif
+    return scan_any_key(scanner, key);
 }
 
 /* Consumes any value but a string, and tells its kind. */

@@ -71,7 +71,7 @@ size_t scan_count(struct json container);
 struct json scan_get(struct json object, const char *key);
 bool scan_escaped_is(struct json string, struct slice text);
 
-static inline bool scan_string_is(struct json string, struct slice text)
+static HOT_INLINE bool scan_string_is(struct json string, struct slice text)
 {
     if (string.escaped)
         return scan_escaped_is(string, text);

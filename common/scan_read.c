@@ -117,14 +117,10 @@ static long read_exponent(struct slice rest)
     return rest.size > 1 && rest.data[1] == '-' ? -exponent : exponent;
 }
 
-bool scan_unsigned(struct json number, uint64_t *out)
+/* A number with a fraction, an exponent or so many digits that it may overflow. */
+static bool read_scaled(struct json number, size_t whole_size, uint64_t *out)
 {
-    if (number.kind != KIND_NUMBER || number.text.data[0] == '-')
-        return false;
     const char *digits = number.text.data;
-    size_t whole_size = 0;
-    while (whole_size < number.text.size && digits[whole_size] >= '0' && digits[whole_size] <= '9')
-        whole_size++;
     size_t mantissa_size = whole_size;
     while (mantissa_size < number.text.size && (digits[mantissa_size] | 0x20) != 'e')
         mantissa_size++;
@@ -140,6 +136,21 @@ bool scan_unsigned(struct json number, uint64_t *out)
     }
     *out = value;
     return value <= UINT64_C(1) << 63;
+}
+
+bool scan_unsigned(struct json number, uint64_t *out)
+{
+    if (number.kind != KIND_NUMBER || number.text.data[0] == '-')
+        return false;
+    const char *digits = number.text.data;
+    size_t whole_size = 0;
+    uint64_t whole = 0;
+    while (whole_size < number.text.size && digits[whole_size] >= '0' && digits[whole_size] <= '9')
+        whole = whole * 10 + (uint64_t)(digits[whole_size++] - '0');
+    if (whole_size < number.text.size || whole_size > 18)
+        return read_scaled(number, whole_size, out);
+    *out = whole;
+    return true;
 }
 
 uint64_t scan_number(struct json number)

@@ -22,7 +22,14 @@ static inline struct slice slice_of(const char *text)
     return (struct slice){ text, text ? strlen(text) : 0 };
 }
 
-static inline bool slice_equals(struct slice left, struct slice right)
+/* Small enough to inline only where speed matters more than size, and there the compiler has to be told. */
+#ifdef __OPTIMIZE_SIZE__
+#define HOT_INLINE inline
+#else
+#define HOT_INLINE __attribute__((always_inline)) inline
+#endif
+
+static HOT_INLINE bool slice_equals(struct slice left, struct slice right)
 {
     size_t size = left.size;
     if (size != right.size || !size)
@@ -38,6 +45,26 @@ static inline bool slice_equals(struct slice left, struct slice right)
                left.data[size - 1] == right.data[size - 1];
 #endif
     return memcmp(left.data, right.data, size) == 0;
+}
+
+/* Copies the bytes to `at`, and returns the end. Short runs are two moves of fixed size, for the same reason. */
+static HOT_INLINE char *slice_put(char *at, struct slice bytes)
+{
+    size_t size = bytes.size;
+    if (size > 16) {
+        memcpy(at, bytes.data, size);
+    } else if (size >= 8) {
+        memcpy(at, bytes.data, 8);
+        memcpy(at + size - 8, bytes.data + size - 8, 8);
+    } else if (size >= 4) {
+        memcpy(at, bytes.data, 4);
+        memcpy(at + size - 4, bytes.data + size - 4, 4);
+    } else if (size) {
+        at[0] = bytes.data[0];
+        at[size / 2] = bytes.data[size / 2];
+        at[size - 1] = bytes.data[size - 1];
+    }
+    return at + size;
 }
 
 static inline bool slice_is(struct slice slice, const char *text)

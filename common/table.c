@@ -85,17 +85,20 @@ void table_remove(struct table *table, struct table_entry *entry)
     while (*place != entry)
         place = &(*place)->chained;
     *place = entry->chained;
+    table->recent = NULL;
     list_remove(&entry->order);
     table->count--;
 }
 
 void *table_find(const struct table *table, struct slice key)
 {
-    if (!table->count)
-        return NULL;
+    if (!table->count || (table->recent && slice_equals(table->recent->key, key)))
+        return table->recent;
     uint64_t hash = hash_of(key);
     struct table_entry *entry = *bucket_of(table, hash);
     while (entry && (entry->hash != hash || !slice_equals(entry->key, key)))
         entry = entry->chained;
+    /* The table's content is as it was. */
+    ((struct table *)table)->recent = entry;
     return entry;
 }

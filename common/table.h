@@ -17,6 +17,7 @@ struct table {
     struct table_entry **buckets;
     size_t bucket_count, count;
     struct link order;
+    struct table_entry *recent; /* One request looks the same key up several times. */
 };
 
 /* Keys come from clients, so a server makes the hash unpredictable before it makes its first table. */

@@ -46,6 +46,11 @@ const char *event_type(const struct record *record)
 void event_keep(struct session *session, const struct record *record)
 {
     const struct shape *shape = &shapes[record->type];
+    /* The usual case, which needs no copy. */
+    if (shape->value && record->value.size <= VALUE_KEPT_MAX && !record->key.size && !record->detail.size) {
+        history_append(&session->events, record, session->limits->history_items, session->limits->history_bytes);
+        return;
+    }
     struct record event = *record;
     if (shape->value && event.value.size > VALUE_KEPT_MAX)
         event.omitted = event.value.size;

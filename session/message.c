@@ -60,7 +60,7 @@ static struct slice put(char **at, struct slice bytes)
     if (!bytes.size)
         return NO_SLICE;
     struct slice copy = { *at, bytes.size };
-    *at = mempcpy(*at, bytes.data, bytes.size);
+    *at = slice_put(*at, bytes);
     return copy;
 }
 

@@ -32,9 +32,9 @@ static inline char *put_number(char *at, uint64_t number, uint32_t *mask, uint32
     return put_varint(at, number);
 }
 
-static inline char *put_bytes(char *at, struct slice bytes, uint32_t *mask, uint32_t bit)
+static HOT_INLINE char *put_bytes(char *at, struct slice bytes, uint32_t *mask, uint32_t bit)
 {
-    return bytes.size ? mempcpy(put_number(at, bytes.size, mask, bit), bytes.data, bytes.size) : at;
+    return bytes.size ? slice_put(put_number(at, bytes.size, mask, bit), bytes) : at;
 }
 
 void varint_append(struct buffer *out, uint64_t number)
