@@ -17,6 +17,7 @@
 
 enum {
     SWEEP_MS = 200,
+    CATCH_UP_BYTES = 24 * 1024, /* Of records: less is not worth a round of its own. */
     TRIM_AFTER_MS = 2000,
     FIRST_CLIENT_PATIENCE_MS = 10000,
 };
@@ -42,6 +43,22 @@ void broker_settle(struct broker *broker)
         else
             return;
     }
+}
+
+void broker_catch_up(struct broker *broker, const void *reader)
+{
+    struct store *store = &broker->store;
+    /* Only between two sockets: splitting what one sent together would split its replies, and so its next requests. */
+    bool is_between = broker->last_reader != (uintptr_t)reader;
+    broker->last_reader = (uintptr_t)reader;
+    if (!is_between || !store->waits || !store->is_up || store->unsent_bytes < CATCH_UP_BYTES)
+        return;
+    if (store->replies_owed)
+        redis_receive(&store->redis);
+    journal_commit(store);
+    LIST_EACH (struct peer, peer, &broker->flushing_peers, flushing)
+        if (peer->door->write_released)
+            peer->door->write_released(peer);
 }
 
 static bool has_work(const struct broker *broker)

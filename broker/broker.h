@@ -19,6 +19,7 @@ struct broker {
 
     struct table rooms, actors, jobs;
     uint64_t last_job_id;
+    uintptr_t last_reader;
     size_t connection_count;
 
     /* Work to do before the loop next sleeps. */
@@ -45,6 +46,9 @@ bool broker_run(const struct settings *settings, void (*on_ready)(const struct b
 uint64_t broker_now_ms(struct broker *broker);
 /* Resumes the calls and makes the deliveries that the last change allows. Never from inside a handler. */
 void broker_settle(struct broker *broker);
+
+/* Call before taking a socket's input. In a long turn, keeps Redis and the clients busy while the broker reads on. */
+void broker_catch_up(struct broker *broker, const void *reader);
 
 /* News from the store and the actors. */
 void broker_store_up(struct broker *broker);

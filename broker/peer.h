@@ -25,6 +25,8 @@ struct door {
     bool (*admit)(struct peer *peer, struct call *call);
     /* Writes what the outbox has released. It may free the peer. */
     void (*flush)(struct peer *peer);
+    /* Optional. The part of that which is safe in the middle of a turn; a failure is met again by the flush. */
+    bool (*write_released)(struct peer *peer);
     /* The deadline has passed. It may free the peer. */
     void (*expire)(struct peer *peer);
 };

@@ -60,6 +60,7 @@ static void receive(struct connection *connection, struct slice piece)
                                peer->credential || connection->backlog.size ? UINT64_MAX : STRANGER_MESSAGE_MAX);
     size_t still_to_come = lws_remaining_packet_payload(connection->wsi);
     bool is_last = lws_is_final_fragment(connection->wsi);
+    broker_catch_up(peer->broker, peer);
     if (peer->is_closing)
         return;
     if (still_to_come > size_max || input->size + piece.size + still_to_come > size_max) {
@@ -76,17 +77,25 @@ static void receive(struct connection *connection, struct slice piece)
     }
 }
 
-static void flush(struct peer *peer)
+static bool write_released(struct peer *peer)
 {
     struct connection *connection = connection_of(peer);
     /* Always whole frames, since libwebsockets may put a pong between two writes. */
     struct slice frames = outbox_released(&peer->outbox);
-    if (frames.size && !connection_is_busy(connection)) {
-        if (!connection_write(connection, frames)) {
-            connection_close(connection);
-            return;
-        }
+    if (!frames.size || connection_is_busy(connection))
+        return true;
+    bool written = connection_write(connection, frames);
+    if (written)
         outbox_take(&peer->outbox, frames.size);
+    return written;
+}
+
+static void flush(struct peer *peer)
+{
+    struct connection *connection = connection_of(peer);
+    if (!write_released(peer)) {
+        connection_close(connection);
+        return;
     }
     if (!connection_is_busy(connection))
         peer_wrote(peer);
@@ -103,7 +112,9 @@ static void expire(struct peer *peer)
         peer_dismiss(peer, CLOSE_POLICY, "session.auth did not come in time: authenticate first");
 }
 
-const struct door websocket_door = { .is_socket = true, .flush = flush, .expire = expire };
+const struct door websocket_door = {
+    .is_socket = true, .write_released = write_released, .flush = flush, .expire = expire
+};
 
 /* Under libuv, libwebsockets drops a socket that broke the framing rules without the close frame that it prepared. */
 static void send_prepared_close(struct connection *connection)

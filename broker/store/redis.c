@@ -90,7 +90,7 @@ static void dispatch(struct redis *redis, redisReply *reply)
         freeReplyObject(reply);
 }
 
-static void receive(struct redis *redis)
+void redis_receive(struct redis *redis)
 {
     char bytes[64 * 1024];
     ssize_t size = recv(redis->socket, bytes, sizeof bytes, 0);
@@ -120,7 +120,7 @@ static void on_ready(uv_poll_t *watcher, int status, int events)
     if (status < 0)
         redis->watched_events = 0;
     if (status < 0 || events & UV_READABLE)
-        receive(redis);
+        redis_receive(redis);
     if (status < 0 || events & UV_WRITABLE)
         redis_flush(redis);
 }

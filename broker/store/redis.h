@@ -52,6 +52,8 @@ void redis_add_parts(struct redis *redis, struct slice first, struct slice secon
 /* A whole command; `words` ends with NULL. */
 void redis_command(struct redis *redis, redis_callback *callback, void *context, const char *const *words);
 #define REDIS_WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+/* Takes what has arrived, without waiting for the loop to say so. */
+void redis_receive(struct redis *redis);
 /* Writes what is queued, as far as the socket takes it. */
 void redis_flush(struct redis *redis);
 
