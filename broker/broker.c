@@ -17,6 +17,7 @@
 
 enum {
     SWEEP_MS = 200,
+    WRITE_AT_ONCE_BYTES = 64 * 1024,
     CATCH_UP_BYTES = 24 * 1024, /* Of records: less is not worth a round of its own. */
     TRIM_AFTER_MS = 2000,
     FIRST_CLIENT_PATIENCE_MS = 10000,
@@ -51,6 +52,10 @@ void broker_catch_up(struct broker *broker, const void *reader)
     /* Only between two sockets: splitting what one sent together would split its replies, and so its next requests. */
     bool is_between = broker->last_reader != (uintptr_t)reader;
     broker->last_reader = (uintptr_t)reader;
+    /* Much mail for one reader goes out while it is still in the cache. */
+    struct peer *latest = is_between ? LIST_FIRST_OF(&broker->flushing_peers, struct peer, flushing) : NULL;
+    if (latest && latest->door->write_released && outbox_size(&latest->outbox) >= WRITE_AT_ONCE_BYTES)
+        latest->door->write_released(latest);
     if (!is_between || !store->waits || !store->is_up || store->unsent_bytes < CATCH_UP_BYTES)
         return;
     if (store->replies_owed)
