@@ -260,10 +260,22 @@ static bool open_gate(struct nng_door *door, struct gate *gate, uint64_t size_ma
     return listen_at(gate->socket, url, error);
 }
 
+static bool is_on_loopback(const char *host_and_port)
+{
+    struct host_and_port where;
+    struct address address;
+    struct error ignored;
+    return address_split(slice_of(host_and_port), "0", &where, &ignored) &&
+           address_resolve(&where, &address, &ignored) && address_is_loopback(&address);
+}
+
 static bool open_to_clients(struct nng_door *door, const char *url, struct error *error)
 {
     if (strncmp(url, "ipc://", 6) != 0 && strncmp(url, "tcp://", 6) != 0)
         return fail(error, STATUS_INVALID_PARAMS, "--nng must be ipc://PATH or tcp://HOST:PORT");
+    if (door->broker->settings.open_sessions && strncmp(url, "tcp://", 6) == 0 && !is_on_loopback(url + 6))
+        return fail(error, STATUS_INVALID_PARAMS,
+                    "--open-sessions lets anyone in, so it is refused on %s: use a loopback address", url);
     if (!open_gate(door, &door->outside, door->broker->settings.request_bytes.value, url, error))
         return false;
     if (nng_pub0_open(&door->publisher) != 0)

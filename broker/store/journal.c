@@ -93,7 +93,7 @@ void ledger_restart(struct room *room, bool needs_rewrite)
     ledger->wants_rewrite |= needs_rewrite;
     ledger->ticket = ledger->wants_rewrite || ledger->records.size ? store->next_ticket : 0;
     store->latest_ticket = greater(store->latest_ticket, ledger->ticket);
-    if (ledger->ticket || ledger->wants_deletion || has_events_to_stream(room))
+    if (ledger->ticket || ledger->wants_snapshot || ledger->wants_deletion || has_events_to_stream(room))
         mark_changed(room);
 }
 
@@ -360,6 +360,8 @@ static void abandon_room(struct room *room)
     struct store *store = store_of(room);
     list_remove(&ledger->changed);
     list_remove(&ledger->in_round);
+    /* The old entries are still there, though no longer counted, so only another snapshot will free them. */
+    ledger->wants_snapshot |= ledger->snapshot || ledger->wants_trim;
     forget_snapshot(ledger);
     ledger->wants_trim = false;
     if (ledger->ticket <= store->confirmed_ticket)

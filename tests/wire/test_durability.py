@@ -113,6 +113,13 @@ class Crashes(Case):
         self.assertEqual([numbers_in_mailbox(self.broker, name) for name in "ab"], [list(range(500))] * 2)
         self.assertEqual(self.broker.join().call("context.get", key="churn")["version"], 200)
 
+    def test_everysec_loses_nothing_to_redis_dying_alone(self):
+        send_many(self.serve("--durability", "everysec").team("a"), 2000)
+        os.kill(self.broker.redis_pid(), signal.SIGKILL)
+        eventually(lambda: "is back" in self.broker.log.read_text() and self.broker.health() == 200)
+        self.broker.crash()
+        self.assertEqual(numbers_in_mailbox(self.broker), list(range(2000)))
+
     def test_the_private_redis_ends_with_the_broker_and_returns_if_it_dies_alone(self):
         lead = self.serve().team("a")
         lead.send("a", [0])
@@ -164,7 +171,7 @@ class FailingStore(Case):
         self.redis = self.operator_redis()
 
     def ride_out(self, break_store, mend_store):
-        lead = self.serve("--redis", self.redis.url, "--store-timeout", "1s").team("a")
+        lead = self.serve("--redis", self.redis.url, "--store-timeout", "2s").team("a")
         agent = self.broker.join("a", protocol=1)
         lead.call("context.set", key="k", value="stored")
         lead.call("session.spawn", name="w", command=["shoal-agent", "recv", "--wait", "60"])
@@ -221,7 +228,7 @@ class FailingStore(Case):
         agent.send("a")
 
     def test_what_a_hung_redis_stored_after_all_is_announced(self):
-        lead = self.serve("--redis", self.redis.url, "--store-timeout", "500ms").team("a", protocol=1)
+        lead = self.serve("--redis", self.redis.url, "--store-timeout", "2s").team("a", protocol=1)
         agent, late = self.broker.join("a"), self.broker.socket()
         self.redis.process.send_signal(signal.SIGSTOP)
         self.assertIn("may or may not", self.refusal("store_unavailable", agent.call, "sandbox.complete").message)

@@ -224,5 +224,6 @@ class Http(Case):
         self.assertEqual(lead.auth["token"], "my-own-token")
         self.refusal(-32600, self.broker.join, token="another", protocol=1)
         self.assertEqual(self.broker.call("context.keys", token="my-own-token"), {"keys": []})
-        refused = self.shoal("serve", "--open-sessions", "--listen", "0.0.0.0:0", "--data-dir", "other", code=2)
-        self.assertIn("loopback", refused.stderr)
+        for doors in [["--listen", "0.0.0.0:0"], ["--listen", "127.0.0.1:0", "--nng", "tcp://0.0.0.0:0"]]:
+            refused = self.shoal("serve", "--open-sessions", *doors, "--data-dir", "other", code=2)
+            self.assertIn("loopback", refused.stderr)

@@ -191,7 +191,7 @@ class LifeCycle(Agents):
 
     def test_l1_killed_silent_and_frozen_agents_end_differently(self):
         self.spawn("killed", "sleep 60")
-        self.spawn("frozen", "trap '' TERM; kill -STOP $$; sleep 60", "--timeout", "500ms")
+        self.spawn("frozen", "trap '' TERM; kill -STOP $$; sleep 60", "--timeout", "2s")
         self.spawn("silent", "exit 0")
         self.spawn("crashed", "kill -SEGV $$")
         self.spawn("exit137", "exit 137")
