@@ -78,10 +78,10 @@ bool scan_escaped_is(struct json string, struct slice text)
     struct slice rest = content_of(string);
     while (rest.size) {
         char bytes[4];
-        struct slice decoded = { bytes, decode_next(&rest, bytes) };
-        if (!slice_starts_with(text, decoded))
+        size_t size = decode_next(&rest, bytes);
+        if (size > text.size || memcmp(text.data, bytes, size) != 0)
             return false;
-        text = slice_after(text, decoded.size);
+        text = slice_after(text, size);
     }
     return text.size == 0;
 }
