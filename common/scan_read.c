@@ -79,7 +79,7 @@ bool scan_escaped_is(struct json string, struct slice text)
     while (rest.size) {
         char bytes[4];
         size_t size = decode_next(&rest, bytes);
-        if (size > text.size || memcmp(text.data, bytes, size) != 0)
+        if (!text.data || size > text.size || memcmp(text.data, bytes, size) != 0)
             return false;
         text = slice_after(text, size);
     }
