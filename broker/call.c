@@ -146,14 +146,18 @@ static struct parked *parked_new(const struct call *call, const struct destinati
     return parked;
 }
 
+static uint64_t ticket_if_usable(const struct room *room)
+{
+    return room && room_is_usable(room) ? room_ticket(room) : 0;
+}
+
 /* Even an error can show what is not stored yet, so it waits like a result. */
 static uint64_t ticket_of(const struct call *call)
 {
     const struct store *store = &call->broker->store;
     if (call->method && call->method->flags & METHOD_SHOWS_ALL)
         return store_pending(store, store->latest_ticket);
-    const struct room *room = call->room ?: call->peer->room;
-    return room && room_is_usable(room) ? room_ticket(room) : 0;
+    return ticket_if_usable(call->room ?: call->peer->room);
 }
 
 static void call_init(struct call *call, struct peer *peer, const struct envelope *envelope,
@@ -243,10 +247,8 @@ static void parked_answer(struct parked *parked, struct slice result, const stru
 
 void parked_dismiss(struct parked *parked, const struct error *error)
 {
-    const struct room *room = parked->peer->room;
     bool ends_empty = parked->method->flags & METHOD_POLLS && error->status == STATUS_UNAUTHORIZED;
-    parked_answer(parked, SLICE("{\"messages\":[]}"), ends_empty ? NULL : error,
-                  room && room_is_usable(room) ? room_ticket(room) : 0);
+    parked_answer(parked, SLICE("{\"messages\":[]}"), ends_empty ? NULL : error, ticket_if_usable(parked->peer->room));
 }
 
 void parked_cancel(struct parked *parked)

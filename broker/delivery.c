@@ -153,7 +153,7 @@ static void push(struct peer *peer, const struct slot *slot)
     peer_send(peer, room_ticket(peer->room), parts, COUNT_OF(parts));
     /* Protocol 1 sockets are offered each message once; one that comes back is backlog to them. */
     if (!peer->reader.acknowledges)
-        peer->reader.from_id[slot->message->flags & FLAG_STEER ? LANE_STEER : LANE_NORMAL] = slot->id + 1;
+        peer->reader.from_id[lane_kind_of(slot->message->flags)] = slot->id + 1;
 }
 
 static bool may_push(struct peer *peer)
@@ -164,7 +164,7 @@ static bool may_push(struct peer *peer)
 /* One socket holds a new message, and the others under the name are shown it. */
 static void push_copies(const struct peer *holder, const struct slot *slot)
 {
-    int lane = slot->message->flags & FLAG_STEER ? LANE_STEER : LANE_NORMAL;
+    enum lane_kind lane = lane_kind_of(slot->message->flags);
     LIST_EACH (struct peer, peer, &holder->seat->peers, at_seat) {
         bool is_new = slot->id > peer->joined_id && slot->id >= peer->reader.from_id[lane] && slot->deliveries <= 1;
         if (peer == holder || !peer->window || !is_new || (peer->reader.acknowledges && !may_push(peer)))

@@ -7,6 +7,7 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include "common/clock.h"
 #include "common/emit.h"
 #include "common/file.h"
 
@@ -176,7 +177,7 @@ bool sandbox_start(const struct sandbox *sandbox, const struct sandbox_start *st
 int sandbox_open_control(const struct sandbox *sandbox)
 {
     /* Only "no reader" and "no such file" mean gone. Calling a live sandbox lost would be worse than waiting. */
-    for (;; poll(NULL, 0, 100)) {
+    for (;; clock_sleep_ms(100)) {
         int control = open(control_path(sandbox), O_WRONLY | O_NONBLOCK | O_CLOEXEC);
         if (control >= 0 || (errno != EMFILE && errno != ENFILE && errno != ENOMEM))
             return control;

@@ -5,7 +5,7 @@
 
 static struct lane *lane_for(struct member *member, uint64_t flags)
 {
-    return &member->mailbox.lanes[flags & FLAG_PARKED ? LANE_PARKED : flags & FLAG_STEER ? LANE_STEER : LANE_NORMAL];
+    return &member->mailbox.lanes[lane_kind_of(flags)];
 }
 
 static void put(struct session *session, struct member *member, uint64_t flags, struct slot slot)

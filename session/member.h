@@ -19,6 +19,11 @@ enum lane_kind {
     LANE_COUNT,
 };
 
+static inline enum lane_kind lane_kind_of(uint64_t flags)
+{
+    return flags & FLAG_PARKED ? LANE_PARKED : flags & FLAG_STEER ? LANE_STEER : LANE_NORMAL;
+}
+
 struct mailbox {
     struct lane lanes[LANE_COUNT];
     size_t count, bytes;

@@ -88,6 +88,19 @@ bool invoke_until(struct invocation *invocation, const char *method, const char 
     return send_params(invocation, (struct request){ method, NO_SLICE, true, wait_key, until_ms }, is_final);
 }
 
+struct json error_detail(const struct invocation *invocation, const char *key)
+{
+    struct rpc_message reply;
+    rpc_read(buffer_slice(&invocation->client.reply), &reply);
+    return scan_get(scan_get(reply.error, "data"), key);
+}
+
+void begin_keyed(struct invocation *invocation)
+{
+    invocation->params.size = 0;
+    client_open_keyed(&invocation->client, invocation->flags.key, &invocation->params);
+}
+
 bool has_items(struct json result)
 {
     struct entries members = scan_entries(result);

@@ -102,5 +102,9 @@ bool invoke_once(struct invocation *invocation, const char *method);
 /* Repeats a method that waits until `is_final` accepts its result or the time has come; neither is a failure. */
 bool invoke_until(struct invocation *invocation, const char *method, const char *wait_key, uint64_t until_ms,
                   bool (*is_final)(struct json result));
+/* A member of the `data` of the error with which the broker answered the last call. */
+struct json error_detail(const struct invocation *invocation, const char *key);
+/* Starts the parameters afresh with an idempotency key: that of --key, or a new one. */
+void begin_keyed(struct invocation *invocation);
 /* Whether the result's first member is a list with something in it. */
 bool has_items(struct json result);

@@ -8,11 +8,9 @@
 /* An expired cursor is said in the stream, and reading goes on from the oldest that is kept. */
 static bool take_gap(struct invocation *invocation, struct log_reader *reader)
 {
-    struct rpc_message reply;
     if (error_of(invocation)->status != STATUS_GAP)
         return false;
-    rpc_read(buffer_slice(&invocation->client.reply), &reply);
-    uint64_t last = scan_number(scan_get(scan_get(reply.error, "data"), "lastMissing"));
+    uint64_t last = scan_number(error_detail(invocation, "lastMissing"));
     buffer_format(&reader->page,
                   "[{\"seq\":%" PRIu64 ",\"type\":\"gap\",\"timestamp\":\"%s\",\"firstMissing\":%" PRIu64
                   ",\"lastMissing\":%" PRIu64 "}]",
@@ -82,8 +80,7 @@ static bool run_subscribe(struct invocation *invocation)
 
 static bool run_publish(struct invocation *invocation)
 {
-    invocation->params.size = 0;
-    client_open_keyed(&invocation->client, invocation->flags.key, &invocation->params);
+    begin_keyed(invocation);
     emit_text(&invocation->params, "topic", operand(invocation, 0));
     return add_payload(invocation, "payload", 1) && invoke(invocation, "topic.publish") && print_done(invocation);
 }

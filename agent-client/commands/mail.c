@@ -6,8 +6,7 @@
 
 static void begin_letter(struct invocation *invocation, const char *to)
 {
-    invocation->params.size = 0;
-    client_open_keyed(&invocation->client, invocation->flags.key, &invocation->params);
+    begin_keyed(invocation);
     emit_string_if(&invocation->params, "to", slice_of(to));
     if (invocation->flags.steer)
         emit_text(&invocation->params, "priority", "steer");

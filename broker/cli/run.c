@@ -108,9 +108,7 @@ static bool spawn_team(struct run *run)
     run->has_agents = spawned || error_of(invocation)->status == STATUS_SPAWN_FAILED;
     if (spawned)
         return true;
-    struct rpc_message reply;
-    rpc_read(buffer_slice(&invocation->client.reply), &reply);
-    struct json index = scan_get(scan_get(reply.error, "data"), "index");
+    struct json index = error_detail(invocation, "index");
     if (index.kind && scan_number(index) < BUFFER_COUNT(&team->agent_nodes, struct node *))
         document_blame(&team->document, BUFFER_ITEMS(&team->agent_nodes, struct node *)[scan_number(index)],
                        error_of(invocation));

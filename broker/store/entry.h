@@ -32,6 +32,12 @@ struct entry {
     struct slice records;
 };
 
+/* About what the entry takes in Redis. Writing and recovery must count alike. */
+static inline size_t entry_weight(const struct entry *entry)
+{
+    return entry->records.size + 32;
+}
+
 /* The bytes that go before the records. */
 void entry_encode_header(const struct entry *entry, struct buffer *out);
 /* Fails with STATUS_UNSUPPORTED for the format of a later release. */

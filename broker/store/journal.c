@@ -142,7 +142,7 @@ void journal_send_entry(struct room *room, const struct entry *entry, redis_call
     redis_add(redis, id);
     redis_add(redis, "records");
     redis_add_parts(redis, buffer_slice(&header), entry->records);
-    ledger->journal_bytes += entry->records.size + 32;
+    ledger->journal_bytes += entry_weight(entry);
 }
 
 static void confirm_room(struct room *room)

@@ -102,7 +102,7 @@ static bool add_entry(struct loader *loader, const redisReply *item, struct erro
     if (!entry_decode(reply_text(reply_get(item->element[1], "records")), &entry, error))
         return false;
     BUFFER_PUSH(&loader->entries, entry);
-    loader->room->ledger.journal_bytes += entry.records.size + 32;
+    loader->room->ledger.journal_bytes += entry_weight(&entry);
     return true;
 }
 
