@@ -23,16 +23,17 @@ HOSTED   += $(shell $(CC) -mstringop-strategy=vector_loop -E - </dev/null >/dev/
                     -mmemset-strategy=vector_loop:256:noalign,libcall:-1:noalign \
                     -mmemcpy-strategy=vector_loop:256:noalign,libcall:-1:noalign)
 SMALL    := -Os -ffunction-sections -fdata-sections -fvisibility=hidden
-LIBS     := -lwebsockets -luv -lnng -lhiredis -lyaml -lcrypto -lcurl -pthread
+LIBS     := -lwebsockets -luv -lnng -lhiredis -lyaml -lcrypto -lcurl -larchive -lseccomp -lgit2 -pthread
 
-LIBC_COMMON := $(filter-out common/actor.c,$(wildcard common/*.c))
+LIBC_COMMON := $(filter-out common/actor%.c common/archive%.c,$(wildcard common/*.c))
 LIBRARY     := $(wildcard agent-client/lib/*.c)
 COMMANDS    := $(wildcard agent-client/commands/*.c)
 AGENT       := agent-client/main.c $(wildcard agent-client/sandbox/*.c) $(COMMANDS) $(LIBRARY) $(LIBC_COMMON)
 CORE        := $(filter-out broker/cli/main.c,$(wildcard common/*.c session/*.c providers/*.c providers/*/*.c \
-                                                         broker/*.c broker/*/*.c)) $(COMMANDS) $(LIBRARY)
-FUZZED      := $(LIBC_COMMON) $(LIBRARY) $(COMMANDS) $(wildcard session/*.c) broker/envelope.c broker/document.c \
-               broker/doors/chunked.c broker/store/entry.c
+                                                         workspace/*.c workspace/*/*.c broker/*.c broker/*/*.c)) \
+               $(COMMANDS) $(LIBRARY)
+FUZZING     := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
+FUZZERS     := $(patsubst tests/%.c,$(OUT)/%,$(wildcard tests/fuzz/*.c))
 hosted       = $(patsubst %.c,$(BUILD)/hosted/%.o,$(1))
 
 .PHONY: all demo test run-test crash-test run-crash-test lint fuzz bench install clean
@@ -50,6 +51,9 @@ $(OUT)/musl/%.o: %.c
 $(OUT)/library/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(COMPILE) $(SMALL) -fPIC -c $< -o $@
+$(OUT)/fuzz/objects/%.o: %.c
+	@mkdir -p $(@D)
+	clang $(LANGUAGE) -MMD -MP $(FUZZING) -fsanitize=fuzzer-no-link -c $< -o $@
 
 $(BUILD)/bin/shoal: $(call hosted,broker/cli/main.c $(CORE))
 	@mkdir -p $(@D)
@@ -85,9 +89,10 @@ $(BUILD)/tests/host: $(call hosted,tests/library/host.c $(LIBRARY) $(LIBC_COMMON
 $(BUILD)/bench/load: $(call hosted,$(wildcard bench/*.c) $(LIBRARY) $(LIBC_COMMON))
 	@mkdir -p $(@D)
 	$(CC) $(HOSTED) $^ -pthread -o $@
-$(OUT)/fuzz/%: tests/fuzz/%.c $(FUZZED) $(wildcard */*.h */*/*.h)
-	@mkdir -p $(@D)
-	clang $(LANGUAGE) -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all $< $(FUZZED) -lyaml -o $@
+$(OUT)/fuzz/core.a: $(CORE:%.c=$(OUT)/fuzz/objects/%.o)
+	rm -f $@ && $(AR) qcs $@ $^
+$(FUZZERS): $(OUT)/fuzz/%: $(OUT)/fuzz/objects/tests/fuzz/%.o $(OUT)/fuzz/core.a
+	clang $(FUZZING) -fsanitize=fuzzer $^ $(LIBS) -o $@
 $(OUT)/demo/functions: docs/examples/survey/functions.c $(OUT)/lib/libshoal.a
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(WARNINGS) -Iagent-client $^ -o $@

@@ -4,17 +4,18 @@
 #include "broker/doors/nng.h"
 #include "broker/webhook_actor.h"
 #include "providers/provider_actor.h"
+#include "workspace/workspace_actor.h"
 
-static const struct actor_kind *const kinds[] = { &provider_actor, &webhook_actor };
+static const struct actor_kind *const kinds[] = { &provider_actor, &workspace_actor, &webhook_actor };
 
 struct actor_threads {
     struct actor_loop *loops[COUNT_OF(kinds)];
 };
 
-const struct actor_kind *actor_kind_find(const char *name)
+const struct actor_kind *actor_kind_find(struct slice name)
 {
     for (size_t index = 0; index < COUNT_OF(kinds); index++)
-        if (strcmp(kinds[index]->name, name) == 0)
+        if (slice_is(name, kinds[index]->name))
             return kinds[index];
     return NULL;
 }

@@ -4,8 +4,10 @@
 #include "broker/broker.h"
 #include "common/actor.h"
 
+#define ACTOR_KINDS "provider,workspace,webhook"
+
 /* NULL if there is no such kind. */
-const struct actor_kind *actor_kind_find(const char *name);
+const struct actor_kind *actor_kind_find(struct slice name);
 
 bool actor_threads_start(struct broker *broker, struct error *error);
 bool actor_threads_are_attached(struct broker *broker);

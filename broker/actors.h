@@ -6,6 +6,11 @@
 
 #include "broker/call.h"
 
+enum {
+    /* For a job that may move gigabytes. */
+    JOB_PATIENCE_MS = 60 * 60 * 1000,
+};
+
 struct actor {
     struct table_entry entry; /* Owns the kind. */
     uint32_t connection_id;   /* 0 while detached. */

@@ -65,7 +65,10 @@ static struct room *choose_room(struct call *call)
         error_set(call->error, STATUS_INVALID_PARAMS, "Missing sessionId");
     else if (!(peer->credential & (CREDENTIAL_API_KEY | CREDENTIAL_ACTOR)))
         error_set(call->error, STATUS_FORBIDDEN, "this token is for another session");
-    else if (!(room = room_find(call->broker, id)))
+    else if (!(room = room_find(call->broker, id)) && is_reserved(id) && peer->credential == CREDENTIAL_ACTOR &&
+             call->method->flags & METHOD_WRITES)
+        room = room_reserve(call->broker, id, call->error);
+    else if (!room)
         error_set(call->error, STATUS_NOT_FOUND, "Session not found");
     return room;
 }
@@ -75,6 +78,9 @@ static bool enter_session(struct call *call)
     struct room *room = choose_room(call);
     if (!room || !room_check_usable(room, call->error))
         return false;
+    if (is_reserved(room->id) && call->method->flags & METHOD_WRITES && call->peer->credential != CREDENTIAL_ACTOR)
+        return fail(call->error, STATUS_FORBIDDEN, "session '%s' is the broker's own; it can only be read",
+                    room->id.data);
     call->room = room;
     call->session = room_session(room);
     call->member = room == call->peer->room ? call->peer->seat->member : call->session->orchestrator;

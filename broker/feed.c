@@ -31,11 +31,11 @@ bool feed_next(struct feed *feed, struct buffer *json)
     json->size = 0;
     for (uint64_t after = feed->cursor;
          read_stored(&feed->reader, feed->room->ledger.stored.events, &feed->cursor, &event); after = feed->cursor) {
-        feed->type = event.type ? event_type(&event) : "gap";
+        struct slice type = slice_head(event.type ? event_type(&event) : SLICE("gap"), NAME_SIZE_MAX);
+        *slice_put(feed->type, type) = '\0';
         if (!event.type)
             event_emit_gap(after, event.seq, broker_now_ms(feed->room->broker), json);
-        else if (event_is_visible(&event, feed->viewer) &&
-                 (!feed->pattern.size || topic_matches(feed->pattern, slice_of(feed->type))))
+        else if (event_is_visible(&event, feed->viewer) && (!feed->pattern.size || topic_matches(feed->pattern, type)))
             event_emit(&event, json);
         if (json->size)
             return true;

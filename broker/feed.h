@@ -9,7 +9,7 @@ struct feed {
     struct history_reader reader;
     struct slice viewer, pattern;
     uint64_t cursor;
-    const char *type; /* Of the event last given. */
+    char type[NAME_SIZE_MAX + 1]; /* Of the event last given. */
 };
 
 /* `viewer` is an agent's name, or absent to see everything; an absent `pattern` takes every type. */

@@ -116,7 +116,7 @@ static bool check_creatable(const struct broker *broker, struct slice id, struct
     return true;
 }
 
-struct room *room_create(struct broker *broker, struct slice id, struct slice chosen_token, struct error *error)
+static struct room *create(struct broker *broker, struct slice id, struct slice chosen_token, struct error *error)
 {
     if (!check_creatable(broker, id, error))
         return NULL;
@@ -126,6 +126,19 @@ struct room *room_create(struct broker *broker, struct slice id, struct slice ch
     struct token digest = chosen_token.size ? keyring_digest(&broker->keyring, chosen_token) : (struct token){ "" };
     session_create(room_session(room), slice_of(nonce), slice_of(digest.text));
     return room;
+}
+
+struct room *room_create(struct broker *broker, struct slice id, struct slice chosen_token, struct error *error)
+{
+    if (!is_reserved(id))
+        return create(broker, id, chosen_token, error);
+    error_set(error, STATUS_INVALID_PARAMS, "a sessionId that starts with '@' is reserved for the broker");
+    return NULL;
+}
+
+struct room *room_reserve(struct broker *broker, struct slice id, struct error *error)
+{
+    return create(broker, id, NO_SLICE, error);
 }
 
 static void fail_waiting(struct room *room, const struct error *error)
@@ -228,7 +241,7 @@ static void sweep(struct room *room)
     if (session->closed_ms && now_ms > session->closed_ms + settings->retention.value && !session->live_sandboxes)
         journal_delete(room);
     else if (now_ms > room->used_ms + settings->session_idle.value && list_is_empty(&room->peers) &&
-             !holds_work(session))
+             !is_reserved(room->id) && !holds_work(session))
         session_close(session, "idle");
 }
 

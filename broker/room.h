@@ -42,11 +42,20 @@ struct room {
     struct link postings;
 };
 
+/* A session whose id starts with '@' is the broker's own: it holds an actor's state, is not listed and never idles out.
+ */
+static inline bool is_reserved(struct slice session_id)
+{
+    return slice_starts_with(session_id, SLICE("@"));
+}
+
 struct room *room_find(const struct broker *broker, struct slice id);
 /* With an empty session. */
 struct room *room_new(struct broker *broker, struct slice id);
 /* A new session; NULL if the id is bad or taken, or if a limit or the store forbids it. */
 struct room *room_create(struct broker *broker, struct slice id, struct slice chosen_token, struct error *error);
+/* The same for a reserved id, which room_create refuses. */
+struct room *room_reserve(struct broker *broker, struct slice id, struct error *error);
 /* Closes its peers with the reason. */
 void room_free(struct room *room, const char *reason);
 /* Frees it, and has its sandboxes' files removed. */

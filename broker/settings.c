@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <strings.h>
 
+#include "broker/actor_threads.h"
 #include "broker/document.h"
 
 #define AT(member) offsetof(struct settings, member)
@@ -16,7 +17,7 @@ const struct option_row settings_rows[] = {
     { "open-sessions", NULL, OPTION_FLAG, AT(open_sessions), "let any token create a session; loopback only" },
     { "config", "FILE", OPTION_TEXT, AT(config), "read these options from a YAML or JSON file" },
     { "event-stream", NULL, OPTION_FLAG, AT(event_stream), "copy each session's events to a Redis stream" },
-    { "actors", "LIST", OPTION_TEXT, AT(actors), "actors to run in this process, or none (provider,webhook)" },
+    { "actors", "LIST", OPTION_TEXT, AT(actors), "actors to run in this process, or none (all)" },
     { "until-idle", NULL, OPTION_FLAG, AT(until_idle), "stop once no client is connected and no sandbox runs" },
     { "no-busy-poll", NULL, OPTION_FLAG, AT(no_busy_poll), "always sleep between requests: less CPU, more latency" },
     { "max-request-bytes", "SIZE", OPTION_SIZE, AT(request_bytes), "largest request (1M)" },
@@ -140,8 +141,8 @@ static bool check_actors(const struct settings *settings, struct error *error)
 {
     for (struct slice rest = slice_of(settings->actors); rest.data;) {
         struct slice kind = slice_split(&rest, ',');
-        if (!slice_is(kind, "provider") && !slice_is(kind, "webhook") && !slice_is(kind, "none"))
-            return fail(error, STATUS_INVALID_PARAMS, "actors: '%.*s' is not provider, webhook or none",
+        if (!actor_kind_find(kind) && !slice_is(kind, "none"))
+            return fail(error, STATUS_INVALID_PARAMS, "actors: '%.*s' is not one of " ACTOR_KINDS " or none",
                         SLICE_ARGS(kind));
     }
     return true;
@@ -152,6 +153,6 @@ bool settings_resolve(struct settings *settings, struct arena *arena, struct err
     if (settings->config && !read_file(settings, arena, error))
         return false;
     settings->listen = settings->listen ?: "127.0.0.1:7462";
-    settings->actors = settings->actors ?: "provider,webhook";
+    settings->actors = settings->actors ?: ACTOR_KINDS;
     return resolve_numbers(settings, error) && resolve_durability(settings, error) && check_actors(settings, error);
 }

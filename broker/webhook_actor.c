@@ -105,5 +105,6 @@ static bool run_post(struct actor_job *job)
     return status / 100 == 2 || fail(&job->error, STATUS_FAILED, "the receiver answered with status %ld", status);
 }
 
-const struct actor_kind webhook_actor = { "webhook",
-                                          (const struct actor_method[]){ { "webhook.post", run_post }, { 0 } } };
+static const struct actor_method webhook_jobs[] = { { "webhook.post", run_post }, { 0 } };
+
+const struct actor_kind webhook_actor = { "webhook", (const struct actor_method *const[]){ webhook_jobs, NULL } };

@@ -132,6 +132,15 @@ bool actor_call(struct actor_job *job, const char *method, struct slice params)
     return call(job->loop, method, params, &reply, &result, &job->error);
 }
 
+bool actor_ask(struct actor_job *job, const char *method, struct slice params, struct json *result)
+{
+    BUFFER_AUTO struct buffer reply = { 0 };
+    if (!call(job->loop, method, params, &reply, result, &job->error))
+        return false;
+    result->text.data = arena_text(&job->arena, result->text);
+    return true;
+}
+
 bool actor_sleep(struct actor_job *job, uint64_t duration_ms)
 {
     return poll(&(struct pollfd){ job->cancelled, POLLIN, 0 }, 1, (int)duration_ms) <= 0 ||
@@ -172,12 +181,19 @@ static void *run_job(void *argument)
     return NULL;
 }
 
+static const struct actor_method *find_method(const struct actor_kind *kind, struct json name)
+{
+    for (const struct actor_method *const *table = kind->tables; *table; table++)
+        for (const struct actor_method *method = *table; method->name; method++)
+            if (scan_string_is(name, slice_of(method->name)))
+                return method;
+    return NULL;
+}
+
 static bool start_job(struct actor_loop *loop, struct json description, struct error *error)
 {
-    const struct actor_method *method = loop->kind->methods;
-    while (method->name && !scan_string_is(scan_get(description, "method"), slice_of(method->name)))
-        method++;
-    if (!method->name)
+    const struct actor_method *method = find_method(loop->kind, scan_get(description, "method"));
+    if (!method)
         return fail(error, STATUS_UNSUPPORTED, "the broker asked for a method that was not announced");
     struct job_thread *thread = memory_zeroed(sizeof *thread);
     *thread =
@@ -210,8 +226,9 @@ static void serve(struct actor_loop *loop, bool *has_attached, struct error *err
     emit_text(&params, "kind", loop->kind->name);
     emit_number(&params, "wait", POLL_MS);
     emit_open(&params, "methods", '[');
-    for (const struct actor_method *method = loop->kind->methods; method->name; method++)
-        emit_text(&params, NULL, method->name);
+    for (const struct actor_method *const *table = loop->kind->tables; *table; table++)
+        for (const struct actor_method *method = *table; method->name; method++)
+            emit_text(&params, NULL, method->name);
     buffer_append_text(&params, "]}");
     struct json result;
     for (const char *method = "actor.attach"; call(loop, method, buffer_slice(&params), &reply, &result, error);

@@ -25,7 +25,7 @@ struct actor_method {
 
 struct actor_kind {
     const char *name;
-    const struct actor_method *methods;
+    const struct actor_method *const *tables; /* Ends with NULL. */
 };
 
 struct actor_options {
@@ -40,5 +40,7 @@ void actor_loop_stop(struct actor_loop *loop);
 
 /* Calls one of the broker's methods, and sets the job's error if that fails. */
 bool actor_call(struct actor_job *job, const char *method, struct slice params);
+/* The same, with the result in the job's arena. */
+bool actor_ask(struct actor_job *job, const char *method, struct slice params, struct json *result);
 /* Returns false, with the job's error set, if the job is cancelled first. */
 bool actor_sleep(struct actor_job *job, uint64_t duration_ms);

@@ -1,6 +1,7 @@
 #include "common/emit.h"
 
 #include "common/clock.h"
+#include "common/encoding.h"
 #include "common/scan.h"
 #include "common/utf8.h"
 
@@ -90,6 +91,14 @@ void emit_string(struct buffer *out, const char *key, struct slice text)
 void emit_text(struct buffer *out, const char *key, const char *text)
 {
     emit_string(out, key, slice_of(text));
+}
+
+void emit_base64(struct buffer *out, const char *key, struct slice bytes)
+{
+    emit_key(out, key);
+    buffer_append_byte(out, '"');
+    base64_encode(out, bytes);
+    buffer_append_byte(out, '"');
 }
 
 void emit_string_if(struct buffer *out, const char *key, struct slice text)

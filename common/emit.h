@@ -39,6 +39,7 @@ static inline void emit_number(struct buffer *out, const char *key, uint64_t num
 /* Absent gives null. */
 void emit_string(struct buffer *out, const char *key, struct slice text);
 void emit_text(struct buffer *out, const char *key, const char *text);
+void emit_base64(struct buffer *out, const char *key, struct slice bytes);
 /* Adds nothing for an empty value. */
 void emit_string_if(struct buffer *out, const char *key, struct slice text);
 void emit_number_if(struct buffer *out, const char *key, uint64_t number);

@@ -30,35 +30,50 @@ bool hex_decode(struct slice text, void *bytes, size_t size)
     return true;
 }
 
-void base64_encode(struct buffer *out, struct slice bytes)
+bool is_hex(const char *text, size_t digits)
 {
-    for (size_t start = 0; start < bytes.size; start += 3) {
-        size_t count = bytes.size - start < 3 ? bytes.size - start : 3;
-        uint32_t group = 0;
-        for (size_t index = 0; index < 3; index++)
-            group = group << 8 | (index < count ? (unsigned char)bytes.data[start + index] : 0u);
-        char digits[4] = { '=', '=', '=', '=' };
-        for (size_t index = 0; index <= count; index++)
-            digits[index] = base64_digits[group >> (18 - 6 * index) & 63];
-        buffer_append_bytes(out, digits, sizeof digits);
-    }
+    return strspn(text, hex_digits) == digits && !text[digits];
 }
 
-void base64_decode(struct buffer *out, struct slice text)
+void base64_encode(struct buffer *out, struct slice bytes)
 {
-    uint32_t bits = 0;
-    unsigned bit_count = 0;
-    for (size_t index = 0; index < text.size; index++) {
-        const char *digit = text.data[index] ? strchr(base64_digits, text.data[index]) : NULL;
-        if (!digit)
-            return;
-        bits = bits << 6 | (uint32_t)(digit - base64_digits);
-        bit_count += 6;
-        if (bit_count >= 8) {
-            bit_count -= 8;
-            buffer_append_byte(out, (char)(bits >> bit_count));
-        }
+    const unsigned char *in = (const unsigned char *)bytes.data;
+    char *at = buffer_reserve(out, bytes.size / 3 * 4 + 4);
+    if (!at)
+        return;
+    for (size_t start = 0; start < bytes.size; start += 3) {
+        size_t left = bytes.size - start;
+        uint32_t group =
+            (uint32_t)in[start] << 16 | (left > 1 ? in[start + 1] << 8 : 0) | (left > 2 ? in[start + 2] : 0);
+        *at++ = base64_digits[group >> 18];
+        *at++ = base64_digits[group >> 12 & 63];
+        *at++ = (char)(left > 1 ? base64_digits[group >> 6 & 63] : '=');
+        *at++ = (char)(left > 2 ? base64_digits[group & 63] : '=');
     }
+    out->size = (size_t)(at - out->data);
+}
+
+size_t base64_decode(struct buffer *out, struct slice text)
+{
+    unsigned char values[256] = { 0 }; /* One more than the digit's, so that 0 is no digit. */
+    for (unsigned char value = 0; value < 64; value++)
+        values[(unsigned char)base64_digits[value]] = value + 1;
+    char *at = buffer_reserve(out, text.size / 4 * 3 + 3);
+    size_t index = 0;
+    for (uint32_t bits = 0; at && index < text.size && values[(unsigned char)text.data[index]]; index++) {
+        bits = bits << 6 | (values[(unsigned char)text.data[index]] - 1u);
+        if (index % 4)
+            *at++ = (char)(bits >> (6 - 2 * (index % 4)));
+    }
+    out->size = at ? (size_t)(at - out->data) : out->size;
+    return index;
+}
+
+bool base64_read(struct buffer *out, struct slice text, const char *what, struct error *error)
+{
+    size_t digits = base64_decode(out, text);
+    return (digits % 4 != 1 && slice_starts_with(SLICE("=="), slice_after(text, digits))) ||
+           fail(error, STATUS_INVALID_PARAMS, "%s is not base64", what);
 }
 
 bool random_fill(void *bytes, size_t size)

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <limits.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -96,18 +95,6 @@ bool directory_make(const char *path, struct error *error)
             return fail_errno(error, "cannot make the directory %s", partial);
         *slash = '/';
     }
-    return true;
-}
-
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *position)
-{
-    return remove(path) < 0 && errno != ENOENT ? -1 : 0;
-}
-
-bool directory_remove(const char *path, struct error *error)
-{
-    if (nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) < 0 && errno != ENOENT)
-        return fail_errno(error, "cannot remove %s", path);
     return true;
 }
 

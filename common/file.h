@@ -24,7 +24,5 @@ bool file_read(int directory, const char *path, size_t size_max, struct buffer *
 bool file_replace(int directory, const char *name, struct slice content, struct error *error);
 /* Makes the directory and its missing parents, with mode 0700. */
 bool directory_make(const char *path, struct error *error);
-/* Removes a whole tree, following no link. A missing one is fine. */
-bool directory_remove(const char *path, struct error *error);
 /* Whether a canonical path is the canonical `directory` or lies below it. */
 bool path_is_within(const char *path, const char *directory);

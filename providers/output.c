@@ -37,9 +37,7 @@ static void emit_piece(struct piece_header header, struct slice bytes, struct bu
         emit_number(out, "omittedBytes", count);
     } else {
         emit_text(out, "stream", header.stream == STREAM_OUTPUT ? "stdout" : "stderr");
-        buffer_append_text(out, ",\"data\":\"");
-        base64_encode(out, bytes);
-        buffer_append_byte(out, '"');
+        emit_base64(out, "data", bytes);
     }
     emit_close(out, '}');
 }

@@ -6,6 +6,8 @@
 #include "common/emit.h"
 #include "common/log.h"
 #include "providers/output.h"
+#include "providers/skills/skills.h"
+#include "providers/transfer_jobs.h"
 
 enum {
     RESTART_FIRST_MS = 100,
@@ -185,4 +187,5 @@ static const struct actor_method provider_methods[] = {
     { "provider.remove", run_remove }, { "provider.sweep", run_sweep }, { 0 },
 };
 
-const struct actor_kind provider_actor = { "provider", provider_methods };
+const struct actor_kind provider_actor = { "provider", (const struct actor_method *const[]){
+                                                           provider_methods, transfer_jobs, skill_jobs, NULL } };

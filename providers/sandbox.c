@@ -9,7 +9,9 @@
 
 #include "common/clock.h"
 #include "common/emit.h"
+#include "common/encoding.h"
 #include "common/file.h"
+#include "common/tree.h"
 
 #define OWNER_FILE "owner"
 
@@ -26,7 +28,7 @@ const char *sandboxes_directory(const char *data_dir, struct arena *arena)
 bool sandbox_locate(struct sandbox *sandbox, const char *data_dir, const char *id, unsigned attempt,
                     struct arena *arena, struct error *error)
 {
-    if (strlen(id) != SANDBOX_ID_SIZE || strspn(id, "0123456789abcdef") != SANDBOX_ID_SIZE)
+    if (!is_hex(id, SANDBOX_ID_SIZE))
         return fail(error, STATUS_INVALID_PARAMS, "that is not a sandbox's id");
     *sandbox = (struct sandbox){ arena, data_dir, id,
                                  arena_format(arena, "%s/%s", sandboxes_directory(data_dir, arena), id), attempt };
@@ -239,7 +241,7 @@ bool sandbox_remove(const struct sandbox *sandbox, struct error *error)
         if (!sandbox_await_end(&attempt, -1, REMOVAL_PATIENCE_MS))
             return fail(error, STATUS_TIMED_OUT, "sandbox %s does not end", sandbox->id);
     }
-    return directory_remove(sandbox->directory, error);
+    return tree_remove(sandbox->directory, error);
 }
 
 static bool run_trial(const struct sandbox *sandbox, const struct provider *provider, struct error *error)
@@ -273,6 +275,6 @@ bool provider_try(const struct provider *provider, struct error *error)
     bool works = run_trial(&sandbox, provider, error);
     struct error ignored;
     sandbox_remove(&sandbox, &ignored);
-    directory_remove(scratch, &ignored);
+    tree_remove(scratch, &ignored);
     return works;
 }

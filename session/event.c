@@ -1,6 +1,7 @@
 #include "session/event.h"
 
 #include "common/emit.h"
+#include "session/internal.h"
 #include "session/message.h"
 #include "session/queue.h"
 
@@ -36,11 +37,22 @@ static const struct shape {
                           .is_private = true },
     [RECORD_PUBLISHED] = { "topic.published", "topicSeq", "from", "topic", .value = "payload" },
     [RECORD_LOSS] = { "session.damaged", "firstMissingId", .count = "lastMissingId" },
+    [RECORD_NOTED] = { "", .name = "name", .value = "data" },
 };
 
-const char *event_type(const struct record *record)
+bool record_is_event(const struct record *record)
 {
-    return record->flags & FLAG_RENEWAL ? NULL : shapes[record->type].type;
+    return shapes[record->type].type && !(record->flags & FLAG_RENEWAL);
+}
+
+struct slice event_type(const struct record *event)
+{
+    return event->type == RECORD_NOTED ? event->label : slice_of(shapes[event->type].type);
+}
+
+void event_note(struct session *session, struct slice type, struct slice name, struct slice data)
+{
+    session_commit(session, &(struct record){ .type = RECORD_NOTED, .label = type, .name = name, .value = data });
 }
 
 void event_keep(struct session *session, const struct record *record)
@@ -65,6 +77,8 @@ void event_keep(struct session *session, const struct record *record)
 
 bool event_is_visible(const struct record *event, struct slice name)
 {
+    if (name.data && event->type == RECORD_NOTED)
+        return !event->name.size || slice_equals(event->name, name);
     return !name.data || !shapes[event->type].is_private || !event->target.size || slice_equals(event->name, name) ||
            slice_equals(event->target, name);
 }
@@ -93,11 +107,11 @@ static void emit_particulars(const struct record *event, struct buffer *out)
     }
 }
 
-static void emit_start(uint64_t seq, const char *type, uint64_t time_ms, struct buffer *out)
+static void emit_start(uint64_t seq, struct slice type, uint64_t time_ms, struct buffer *out)
 {
     emit_open(out, NULL, '{');
     emit_number(out, "seq", seq);
-    emit_text(out, "type", type);
+    emit_string(out, "type", type);
     emit_time(out, "timestamp", time_ms);
 }
 
@@ -112,7 +126,7 @@ void event_emit(const struct record *event, struct buffer *out)
                     { shape->key, event->key },
                     { shape->label, event->label },
                     { shape->detail, event->detail } };
-    emit_start(event->seq, shape->type, event->time_ms, out);
+    emit_start(event->seq, event_type(event), event->time_ms, out);
     emit_number_if(out, shape->id, shape->id ? event->id : 0);
     for (size_t index = 0; index < COUNT_OF(strings); index++)
         if (strings[index].key)
@@ -128,7 +142,7 @@ void event_emit(const struct record *event, struct buffer *out)
 
 void event_emit_gap(uint64_t after, uint64_t last, uint64_t now_ms, struct buffer *out)
 {
-    emit_start(last, "gap", now_ms, out);
+    emit_start(last, SLICE("gap"), now_ms, out);
     emit_number(out, "firstMissing", after + 1);
     emit_number(out, "lastMissing", last);
     emit_close(out, '}');

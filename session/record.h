@@ -49,6 +49,8 @@ enum record_type {
                              that has the content already */
     RECORD_KEPT_KEY,      /* key; id */
     RECORD_KEPT_HISTORY,  /* code: 0 events, 1 topics; value: records; id, count: first and last seq; limit: floor */
+
+    RECORD_NOTED, /* label: the event's type; name; value: data */
     RECORD_TYPE_END,
 };
 

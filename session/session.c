@@ -42,8 +42,11 @@ static void apply_to_session(struct session *session, const struct record *recor
     case RECORD_KEPT_HISTORY:
         history_restore(record->code ? &session->topics : &session->events, record);
         break;
-    default:
+    case RECORD_LOSS:
         session->last_message_id = greater(session->last_message_id, record->count);
+        break;
+    default:
+        break;
     }
 }
 
@@ -64,6 +67,7 @@ static void (*const appliers[RECORD_TYPE_END])(struct session *session, const st
     [RECORD_KEPT_MAIL] = mailbox_apply_kept,
     [RECORD_KEPT_KEY] = idempotency_apply,
     [RECORD_KEPT_HISTORY] = apply_to_session,
+    [RECORD_NOTED] = apply_to_session,
 };
 
 static void apply(struct session *session, const struct record *record)
@@ -75,7 +79,7 @@ static void apply(struct session *session, const struct record *record)
 
 void session_commit(struct session *session, struct record *record)
 {
-    if (event_type(record)) {
+    if (record_is_event(record)) {
         record->seq = session->events.last_seq + 1;
         record->time_ms = session->now_ms;
     }

@@ -11,10 +11,6 @@
 #include "common/units.h"
 #include "common/utf8.h"
 
-enum {
-    SPAWN_PATIENCE_MS = 130000,
-};
-
 const struct option_row spawn_options[] = {
     { "provider", "NAME", OPTION_TEXT, FLAG_AT(provider),
       "local, a sandbox (the default); or process, with no isolation" },
@@ -97,20 +93,11 @@ bool spawn_emit(const char *name, struct words command, const struct flags *flag
     return emit_environment(flags->environment, out, error);
 }
 
-bool spawn_invoke(struct invocation *invocation, const char *method)
-{
-    uint64_t *patience_ms = &invocation->client.options.patience_ms, before_ms = *patience_ms;
-    *patience_ms = greater(before_ms, SPAWN_PATIENCE_MS);
-    bool spawned = invoke_once(invocation, method);
-    *patience_ms = before_ms;
-    return spawned;
-}
-
 static bool run_spawn(struct invocation *invocation)
 {
     if (!spawn_emit(operand(invocation, 0), invocation->command_words, &invocation->flags, NULL, &invocation->params,
                     error_of(invocation)) ||
-        !spawn_invoke(invocation, "session.spawn"))
+        !invoke_patiently(invocation, "session.spawn"))
         return false;
     struct json agents = scan_get(invocation->result, "agents");
     if (invocation->flags.json) {

@@ -10,8 +10,6 @@ extern const struct option_row spawn_options[];
 bool spawn_emit(const char *name, struct words command, const struct flags *flags, const char *base, struct buffer *out,
                 struct error *error);
 bool spawn_emit_mount(const char *text, const char *base, struct buffer *out, struct error *error);
-/* Calls a spawning method, with the patience that a large team needs. */
-bool spawn_invoke(struct invocation *invocation, const char *method);
 
 typedef bool log_taker(void *context, int descriptor, struct slice bytes);
 

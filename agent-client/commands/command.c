@@ -12,6 +12,7 @@
 
 enum {
     PAYLOAD_SIZE_MAX = 16 << 20,
+    LONG_PATIENCE_MS = 61 * 60 * 1000,
 };
 
 #define EACH_COMMAND(command, program)                                                                                 \
@@ -80,6 +81,18 @@ bool invoke(struct invocation *invocation, const char *method)
 bool invoke_once(struct invocation *invocation, const char *method)
 {
     return send_params(invocation, (struct request){ method }, NULL);
+}
+
+bool invoke_patiently(struct invocation *invocation, const char *method)
+{
+    uint64_t *patience_ms = &invocation->client.options.patience_ms, before_ms = *patience_ms;
+    /* The long patience is for the answer, not for a broker that is away. */
+    if (!client_connect(&invocation->client))
+        return false;
+    *patience_ms = greater(before_ms, LONG_PATIENCE_MS);
+    bool succeeded = invoke_once(invocation, method);
+    *patience_ms = before_ms;
+    return succeeded;
 }
 
 bool invoke_until(struct invocation *invocation, const char *method, const char *wait_key, uint64_t until_ms,

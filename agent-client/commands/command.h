@@ -15,9 +15,10 @@ enum exit_code {
 
 /* The options of all commands. Those that a command's table does not name stay zero. */
 struct flags {
-    bool json, steer, follow, raw;
+    bool json, steer, follow, raw, replace;
     const char *session, *as, *url, *data_dir, *attach;
     const char *until, *key, *file, *status, *summary, *types, *secret, *provider, *restart, *directory;
+    const char *name, *description, *branch, *search;
     struct number wait, timeout, limit, after, if_version, ttl, lease, attempts, count, restarts, patience;
     struct words environment, mounts, grants, dependencies;
 };
@@ -76,7 +77,8 @@ struct program {
     bool speaks_json; /* It prints data as JSON even without --json. */
 };
 
-extern const struct command mail_commands[], context_commands[], queue_commands[], agent_commands[], log_commands[];
+extern const struct command mail_commands[], context_commands[], queue_commands[], agent_commands[], log_commands[],
+    workspace_commands[];
 
 int program_run(const struct program *program, struct words arguments);
 
@@ -99,6 +101,8 @@ uint64_t deadline_of(struct number duration, uint64_t fallback);
 /* Each sends `params`, leaves them empty again, and sets `result`. They differ in what a lost reply leads to. */
 bool invoke(struct invocation *invocation, const char *method);
 bool invoke_once(struct invocation *invocation, const char *method);
+/* As invoke_once, for a method that may take as long as an hour. */
+bool invoke_patiently(struct invocation *invocation, const char *method);
 /* Repeats a method that waits until `is_final` accepts its result or the time has come; neither is a failure. */
 bool invoke_until(struct invocation *invocation, const char *method, const char *wait_key, uint64_t until_ms,
                   bool (*is_final)(struct json result));

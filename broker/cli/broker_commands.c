@@ -108,9 +108,9 @@ static bool run_actor(struct invocation *invocation)
 {
     struct arena *arena = &invocation->arena;
     struct error *error = error_of(invocation);
-    const struct actor_kind *kind = actor_kind_find(operand(invocation, 0));
+    const struct actor_kind *kind = actor_kind_find(slice_of(operand(invocation, 0)));
     if (!kind)
-        return fail(error, STATUS_INVALID_PARAMS, "the kinds of actor are provider and webhook");
+        return fail(error, STATUS_INVALID_PARAMS, "the kinds of actor are " ACTOR_KINDS);
     const char *directory = cli_data_directory(invocation),
                *master_key = data_directory_master_key(directory, false, arena, error);
     struct keyring keyring;
@@ -140,7 +140,7 @@ const struct command broker_commands[] = {
     { "down", "", "Stop the broker; sandboxes keep running", run_down },
     { "status", "", "Show the broker's state; 1 if it or its store is down", run_status, NEEDS_BROKER },
     { "doctor", "", "Check this machine, and say how to mend what is wrong", run_doctor },
-    { "actor", "KIND", "Run the provider or webhook actor outside the broker", run_actor, NEEDS_NOTHING, 1, 1,
+    { "actor", "KIND", "Run an actor outside the broker", run_actor, NEEDS_NOTHING, 1, 1,
       OPTIONS({ "attach", "URL", OPTION_TEXT, FLAG_AT(attach), "the broker's nng URL (its data directory's socket)" }) },
     { 0 },
 };

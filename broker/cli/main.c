@@ -1,4 +1,5 @@
 #include "broker/cli/cli.h"
+#include "providers/gateway/gateway.h"
 
 /* clang-format off */
 static const struct program program = {
@@ -7,7 +8,8 @@ static const struct program program = {
     .epilogue = "Each command has --help. Without --session or SHOAL_SESSION, the one open session is used.\n"
                 "Exit codes: 0, 1 for failure, 2 for misuse, 124 for a timeout.",
     .tables = (const struct command *const[]){ run_commands, broker_commands, agent_commands, mail_commands,
-                                               context_commands, queue_commands, log_commands, session_commands, NULL },
+                                               context_commands, queue_commands, log_commands, session_commands,
+                                               skill_commands, workspace_commands, workspace_host_commands, NULL },
     .common_options = OPTIONS(
         { "session", "ID", OPTION_TEXT, FLAG_AT(session), "the session (SHOAL_SESSION)", 's' },
         { "as", "NAME", OPTION_TEXT, FLAG_AT(as), "act as this agent, not as the orchestrator" },
@@ -22,5 +24,7 @@ static const struct program program = {
 int main(int count, const char **words)
 {
     memory_abort_when_exhausted();
+    if (count == 2 && strcmp(words[1], "gateway") == 0)
+        return gateway_main();
     return program_run(&program, (struct words){ words + 1, (size_t)count - 1 });
 }

@@ -61,8 +61,8 @@ static bool run_command(struct run *run)
 {
     struct invocation *invocation = run->invocation;
     buffer_append(&invocation->params, buffer_slice(&run->spawn));
-    if (!spawn_invoke(invocation, "session.spawn") || !logs_read(invocation, SOLE_AGENT, true, logs_pass_on, NULL) ||
-        !invoke(invocation, "session.get"))
+    if (!invoke_patiently(invocation, "session.spawn") ||
+        !logs_read(invocation, SOLE_AGENT, true, logs_pass_on, NULL) || !invoke(invocation, "session.get"))
         return false;
     struct entries agents = scan_entries(scan_get(invocation->result, "agents"));
     scan_next_entry(&agents);
@@ -104,7 +104,7 @@ static bool spawn_team(struct run *run)
     struct invocation *invocation = run->invocation;
     const struct team *team = &run->team;
     emit_raw(&invocation->params, "agents", buffer_slice(&team->agents));
-    bool spawned = spawn_invoke(invocation, "session.spawnTeam");
+    bool spawned = invoke_patiently(invocation, "session.spawnTeam");
     run->has_agents = spawned || error_of(invocation)->status == STATUS_SPAWN_FAILED;
     if (spawned)
         return true;

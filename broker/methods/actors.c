@@ -2,6 +2,8 @@
 
 #include "broker/methods/handlers.h"
 #include "broker/sandboxes.h"
+#include "session/context.h"
+#include "session/event.h"
 
 bool handle_attach(struct call *call)
 {
@@ -83,4 +85,53 @@ bool handle_ended(struct call *call)
 bool handle_known(struct call *call)
 {
     return sandbox_owner(call) && call_ok(call);
+}
+
+/* A page of the context's entries whose keys have a prefix, oldest first. */
+bool handle_list_state(struct call *call)
+{
+    const struct link *head = &call->session->context.order;
+    const struct context_entry *last =
+        call->args.after_id.size ? context_find(call->session, call->args.after_id) : NULL;
+    if (call->args.after_id.size && !last)
+        return fail(call->error, STATUS_VERSION_CONFLICT, "the key named by after is gone; list from the start");
+    const struct link *link = last ? last->entry.order.next : head->next;
+    emit_open(call->result, "entries", '[');
+    for (; link != head && call_has_room(call); link = link->next) {
+        last = CONTAINER_OF(link, struct context_entry, entry.order);
+        if (!slice_starts_with(last->entry.key, call->args.key))
+            continue;
+        emit_open(call->result, NULL, '{');
+        emit_string(call->result, "key", last->entry.key);
+        emit_raw(call->result, "value", last->value);
+        emit_number(call->result, "version", last->version);
+        emit_close(call->result, '}');
+    }
+    emit_close(call->result, ']');
+    if (link != head && last)
+        emit_string(call->result, "next", last->entry.key);
+    return true;
+}
+
+bool handle_drop_state(struct call *call)
+{
+    if (!is_reserved(call->room->id))
+        return fail(call->error, STATUS_FORBIDDEN, "only a reserved session can be dropped");
+    journal_delete(call->room);
+    return call_ok(call);
+}
+
+bool handle_note(struct call *call)
+{
+    if (!name_check(call->args.type, "type", call->error))
+        return false;
+    event_note(call->session, call->args.type, call->args.name, call->args.payload.text);
+    return call_ok(call);
+}
+
+bool handle_provider_job(struct call *call)
+{
+    struct json params = call->envelope->params;
+    return actor_forward(call, PROVIDER_ACTOR, call->method->name.data,
+                         params.kind == KIND_OBJECT ? params.text : SLICE("{}"), JOB_PATIENCE_MS);
 }

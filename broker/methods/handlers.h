@@ -26,7 +26,10 @@ handler handle_push, handle_claim, handle_renew, handle_finish, handle_fail, han
 handler handle_events, handle_publish, handle_topic_read, handle_topic_subscribe, handle_topic_unsubscribe,
     handle_webhook_add, handle_webhook_list, handle_webhook_remove;
 /* actors.c */
-handler handle_attach, handle_next, handle_actor_reply, handle_started, handle_ended, handle_known;
+handler handle_attach, handle_next, handle_actor_reply, handle_started, handle_ended, handle_known, handle_list_state,
+    handle_drop_state, handle_note;
+/* Passes the call on as it is to the provider actor, which has a job of the same name. */
+handler handle_provider_job;
 
 enum {
     /* A list in a result stops growing here; it always has at least one item. */

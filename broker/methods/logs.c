@@ -66,7 +66,7 @@ static bool read_log(struct call *call, const struct history *history, const cha
 static bool emit_event(struct call *call, const struct record *event)
 {
     bool is_wanted = event_is_visible(event, feed_viewer(call->peer)) &&
-                     (!call->args.pattern.data || topic_matches(call->args.pattern, slice_of(event_type(event))));
+                     (!call->args.pattern.data || topic_matches(call->args.pattern, event_type(event)));
     if (is_wanted)
         event_emit(event, call->result);
     return is_wanted;

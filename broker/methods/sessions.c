@@ -90,8 +90,11 @@ bool handle_list(struct call *call)
     const struct link *link = last ? last->entry.order.next : head->next;
     emit_open(call->result, "sessions", '[');
     for (uint64_t left = greater(number_or(call->args.limit, LISTED_AT_ONCE), 1);
-         link != head && left && call_has_room(call); link = link->next, left--) {
+         link != head && left && call_has_room(call); link = link->next) {
         last = CONTAINER_OF(link, struct room, entry.order);
+        if (is_reserved(last->id))
+            continue;
+        left--;
         emit_open(call->result, NULL, '{');
         emit_summary(last, call->result);
         emit_close(call->result, '}');
@@ -131,9 +134,10 @@ bool handle_status(struct call *call)
 {
     struct broker *broker = call->broker;
     struct buffer *out = call->result;
-    size_t sandbox_count = 0, used_count = 0;
+    size_t session_count = 0, sandbox_count = 0, used_count = 0;
     TABLE_EACH (struct room, room, &broker->rooms) {
         sandbox_count += room_is_usable(room) ? room->session->live_sandboxes : 0;
+        session_count += !is_reserved(room->id);
         used_count += !list_is_empty(&room->peers);
     }
     emit_text(out, "version", SHOAL_RELEASE);
@@ -145,7 +149,7 @@ bool handle_status(struct call *call)
     emit_text(out, "storeError", broker->store.is_up && !broker->store.is_full ? NULL : broker->store.cause);
     emit_boolean(out, "untilIdle", broker->settings.until_idle);
     emit_number(out, "uptimeMs", uv_now(&broker->loop) - broker->started_ms);
-    emit_number(out, "sessions", broker->rooms.count);
+    emit_number(out, "sessions", session_count);
     emit_number(out, "sessionsInUse", used_count);
     emit_number(out, "sandboxes", sandbox_count);
     emit_number(out, "connections", broker->connection_count);

@@ -1,47 +1,9 @@
 #include "broker/methods/table.h"
 
-#include "broker/methods/handlers.h"
-
-#define STRING(name, member) FIELD(name, FIELD_STRING, struct arguments, member)
-#define NUMBER(name, member) FIELD(name, FIELD_NUMBER, struct arguments, member)
-#define FLAG(name, member) FIELD(name, FIELD_FLAG, struct arguments, member)
-#define ANY(name, member) FIELD(name, FIELD_ANY, struct arguments, member)
-#define ARRAY(name) FIELD(name, FIELD_ARRAY, struct arguments, list)
-#define NEED(...)                                                                                                      \
-    {                                                                                                                  \
-        __VA_ARGS__, true                                                                                              \
-    }
-#define MAY(...)                                                                                                       \
-    {                                                                                                                  \
-        __VA_ARGS__, false                                                                                             \
-    }
-#define ROW(name, handler, callers, flags, ...)                                                                        \
-    {                                                                                                                  \
-        { name, sizeof(name) - 1 }, handler, callers, flags, (const struct field[])                                    \
-        {                                                                                                              \
-            __VA_ARGS__ __VA_OPT__(, )                                                                                 \
-            {                                                                                                          \
-                0                                                                                                      \
-            }                                                                                                          \
-        }                                                                                                              \
-    }
-
-enum {
-    KEY = CREDENTIAL_API_KEY,
-    LEAD = KEY | CREDENTIAL_SESSION,
-    MEMBER = LEAD | CREDENTIAL_AGENT,
-    SPAWNER = KEY | CALLER_SPAWNER,
-    ACTOR = CREDENTIAL_ACTOR,
-
-    READS = 0,
-    WRITES = METHOD_WRITES, /* Even in a closed session. */
-    DELETES = METHOD_WRITES | METHOD_NEEDS_OPEN,
-    CHANGES = DELETES | METHOD_GROWS,
-    GLOBAL = METHOD_GLOBAL | METHOD_SHOWS_ALL,
-};
+#include "broker/methods/rows.h"
 
 /* clang-format off */
-const struct method methods[] = {
+static const struct method session_methods[] = {
     /* The busiest come first, since the search is in order. */
     ROW("message.send", handle_send, MEMBER, CHANGES,
         NEED(STRING("to", to)), NEED(STRING("type", type)), MAY(ANY("payload", payload)),
@@ -66,13 +28,13 @@ const struct method methods[] = {
     ROW("question.reply", handle_reply, MEMBER, CHANGES, NEED(NUMBER("id", id)), MAY(ANY("payload", payload))),
     ROW("question.inbox", handle_inbox, LEAD, READS, MAY(NUMBER("wait", wait))),
 
-    ROW("context.get", handle_context_get, MEMBER, READS, NEED(STRING("key", key))),
-    ROW("context.set", handle_context_set, MEMBER, CHANGES,
+    ROW("context.get", handle_context_get, ANYONE, READS, NEED(STRING("key", key))),
+    ROW("context.set", handle_context_set, ANYONE, CHANGES,
         NEED(STRING("key", key)), MAY(ANY("value", payload)), MAY(NUMBER("ifVersion", if_version)),
         MAY(NUMBER("ttlMs", ttl))),
     ROW("context.claim", handle_context_claim, MEMBER, CHANGES,
         NEED(STRING("key", key)), MAY(ANY("value", payload)), MAY(NUMBER("ttlMs", ttl))),
-    ROW("context.delete", handle_context_delete, MEMBER, DELETES,
+    ROW("context.delete", handle_context_delete, ANYONE, DELETES,
         NEED(STRING("key", key)), MAY(NUMBER("ifVersion", if_version))),
     ROW("context.keys", handle_context_keys, MEMBER, READS),
 
@@ -94,15 +56,15 @@ const struct method methods[] = {
         MAY(STRING("key", key))),
     ROW("queue.delete", handle_queue_delete, LEAD, DELETES, NEED(STRING("queue", queue))),
 
-    ROW("topic.publish", handle_publish, MEMBER, CHANGES,
+    ROW("topic.publish", handle_publish, ANYONE, CHANGES,
         NEED(STRING("topic", to)), MAY(ANY("payload", payload)), MAY(STRING("key", key))),
     ROW("topic.subscribe", handle_topic_subscribe, MEMBER, READS,
         NEED(STRING("pattern", pattern)), MAY(NUMBER("after", after))),
     ROW("topic.unsubscribe", handle_topic_unsubscribe, MEMBER, READS, NEED(NUMBER("subscription", id))),
-    ROW("topic.read", handle_topic_read, MEMBER, READS,
+    ROW("topic.read", handle_topic_read, ANYONE, READS,
         NEED(STRING("pattern", pattern)), MAY(NUMBER("after", after)), MAY(NUMBER("limit", limit)),
         MAY(NUMBER("wait", wait))),
-    ROW("events.read", handle_events, MEMBER, READS,
+    ROW("events.read", handle_events, ANYONE, READS,
         MAY(NUMBER("after", after)), MAY(NUMBER("limit", limit)), MAY(NUMBER("wait", wait)),
         MAY(STRING("types", pattern))),
     ROW("webhook.add", handle_webhook_add, KEY, CHANGES,
@@ -146,14 +108,20 @@ const struct method methods[] = {
         MAY(STRING("detail", summary))),
     ROW("actor.sandboxKnown", handle_known, ACTOR, READS,
         NEED(STRING("name", name)), NEED(STRING("sandboxId", sandbox_id))),
+    ROW("actor.listState", handle_list_state, ACTOR, READS, MAY(STRING("prefix", key)), MAY(STRING("after", after_id))),
+    ROW("actor.dropState", handle_drop_state, ACTOR, WRITES),
+    ROW("actor.note", handle_note, ACTOR, WRITES,
+        NEED(STRING("type", type)), MAY(STRING("name", name)), MAY(ANY("data", payload))),
     { 0 },
 };
 /* clang-format on */
 
 const struct method *method_find(struct json name)
 {
-    for (const struct method *method = methods; method->name.data; method++)
-        if (scan_string_is(name, method->name))
-            return method;
+    static const struct method *const parts[] = { session_methods, sandbox_methods, skill_methods, workspace_methods };
+    for (size_t part = 0; part < COUNT_OF(parts); part++)
+        for (const struct method *method = parts[part]; method->name.data; method++)
+            if (scan_string_is(name, method->name))
+                return method;
     return NULL;
 }

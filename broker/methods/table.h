@@ -37,8 +37,5 @@ struct method {
     const struct field *parameters;
 };
 
-/* Ends with a row that has no name. */
-extern const struct method methods[];
-
 /* NULL if there is none. */
 const struct method *method_find(struct json name);

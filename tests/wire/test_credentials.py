@@ -6,17 +6,18 @@ import re
 from clients import http_request, payloads, request
 from harness import KEY, ROOT, Case, eventually
 
-TABLE = re.findall(r'ROW\("([\w.]+)", \w+, (\w+),', (ROOT / "broker/methods/table.c").read_text())
+SOURCE = "".join(path.read_text() for path in sorted(ROOT.glob("broker/methods/*.c")))
+TABLE = re.findall(r'ROW\("([\w.]+)", \w+, (\w+),', SOURCE)
 
 
 class Credentials(Case):
     def test_every_method_is_documented_and_refuses_lesser_credentials(self):
         lead = self.serve().team("a")
-        manual = (ROOT / "docs/protocol.md").read_text()
+        manual = "".join(path.read_text() for path in ROOT.glob("docs/*.md"))
         callers = [
-            ({"MEMBER"}, {"token": lead.tokens["a"]}),
-            ({"MEMBER", "LEAD"}, {"token": lead.auth["token"]}),
-            ({"MEMBER", "LEAD", "SPAWNER", "KEY"}, {}),
+            ({"ANYONE", "MEMBER", "WORKER"}, {"token": lead.tokens["a"]}),
+            ({"ANYONE", "MEMBER", "LEAD"}, {"token": lead.auth["token"]}),
+            ({"ANYONE", "MEMBER", "LEAD", "WORKER", "SPAWNER", "KEY"}, {}),
         ]
         self.assertGreater(len(TABLE), 40)
         for method, needed in TABLE:

@@ -1,0 +1,39 @@
+#include "common/transfer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "common/encoding.h"
+#include "common/file.h"
+
+const char *transfer_new_id(struct arena *arena)
+{
+    char *id = arena_zeroed(arena, TRANSFER_ID_SIZE + 1);
+    random_hex(id, TRANSFER_ID_SIZE);
+    return id;
+}
+
+int transfer_open(const char *data_dir, const char *id, int flags, struct error *error)
+{
+    ARENA_AUTO struct arena arena = { 0 };
+    const char *directory = arena_format(&arena, "%s/" TRANSFERS_DIRECTORY, data_dir);
+    if (!is_hex(id, TRANSFER_ID_SIZE)) {
+        error_set(error, STATUS_INVALID_PARAMS, "transferId must be %d hexadecimal digits", TRANSFER_ID_SIZE);
+        return -1;
+    }
+    if (flags & O_CREAT && !directory_make(directory, error))
+        return -1;
+    int file = open(arena_format(&arena, "%s/%s", directory, id), flags | O_CLOEXEC, 0600);
+    if (file < 0)
+        error_set(error, errno == ENOENT ? STATUS_NOT_FOUND : STATUS_FAILED, "cannot open the transfer: %s",
+                  strerror(errno));
+    return file;
+}
+
+void transfer_remove(const char *data_dir, const char *id)
+{
+    ARENA_AUTO struct arena arena = { 0 };
+    if (is_hex(id, TRANSFER_ID_SIZE))
+        unlink(arena_format(&arena, "%s/" TRANSFERS_DIRECTORY "/%s", data_dir, id));
+}

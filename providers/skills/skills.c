@@ -1,0 +1,3 @@
+#include "providers/skills/skills.h"
+
+const struct actor_method skill_jobs[] = { { 0 } };
