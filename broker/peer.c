@@ -79,12 +79,16 @@ void peer_dismiss(struct peer *peer, enum close_code code, const char *reason)
     peer_request_flush(peer);
     if (!peer->door->is_socket)
         return;
-    struct slice text = slice_head(slice_of(reason), CLOSE_REASON_MAX);
+    char payload[2 + CLOSE_REASON_MAX] = { (char)(code >> 8), (char)code };
+    const char *end = slice_put(payload + 2, slice_head(slice_of(reason), CLOSE_REASON_MAX));
+    peer_send_close(peer, (struct slice){ payload, (size_t)(end - payload) });
+}
+
+void peer_send_close(struct peer *peer, struct slice payload)
+{
     struct buffer *out = outbox_extend(&peer->outbox, 0, 0);
-    frame_append_header(out, OPCODE_CLOSE, 2 + text.size);
-    buffer_append_byte(out, (char)(code >> 8));
-    buffer_append_byte(out, (char)code);
-    buffer_append(out, text);
+    frame_append_header(out, OPCODE_CLOSE, payload.size);
+    buffer_append(out, payload);
     peer->is_closing = true;
     peer_set_deadline(peer, CLOSE_PATIENCE_MS);
 }

@@ -73,6 +73,8 @@ void peer_enter(struct peer *peer, struct room *room, struct member *member);
 void peer_leave(struct peer *peer);
 /* Ends its waiting calls, takes it out of its session and, if it is a socket, closes it after its output. */
 void peer_dismiss(struct peer *peer, enum close_code code, const char *reason);
+/* Queues a socket's last frame, and gives the other end a while to take it. */
+void peer_send_close(struct peer *peer, struct slice payload);
 /* 0 cancels. */
 void peer_set_deadline(struct peer *peer, uint64_t after_ms);
 

@@ -35,10 +35,16 @@ enum frame_result {
     FRAME_READY,
     FRAME_INCOMPLETE,
     FRAME_INVALID,
+    FRAME_TOO_LARGE,
 };
 
-/* Reads the server's frame at the start of `input`. One with more than `payload_max` bytes is invalid at once. */
+/*
+ * Reads the server's frame at the start of `input`. A data frame with more than `payload_max` bytes is too large from
+ * its header alone. Of an incomplete frame only `size` is set: to the bytes that it takes to learn more.
+ */
 enum frame_result frame_parse(struct slice input, size_t payload_max, struct frame *frame);
+/* The same for a client's frame. One that is ready has been unmasked where it lies, so it can be read only once. */
+enum frame_result frame_parse_masked(char *input, size_t size, size_t payload_max, struct frame *frame);
 /* The header of a server's final frame; the caller appends the payload. */
 void frame_append_header(struct buffer *out, enum opcode opcode, size_t payload_size);
 /* A client's whole frame. */

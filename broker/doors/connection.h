@@ -1,18 +1,30 @@
-/* One accepted socket, which libwebsockets parses: first as HTTP, and after an upgrade as a WebSocket. */
+/*
+ * One accepted socket. libwebsockets reads it: first as HTTP, which it parses, and after an upgrade as plain bytes.
+ * Everything that the broker writes goes through connection.c.
+ */
 #pragma once
 
 #include <libwebsockets.h>
 
 #include "broker/peer.h"
+#include "common/frame_reader.h"
 
 struct connection {
     struct peer peer;
     struct link link;
     struct lws *wsi;
-    struct buffer input;       /* The message or body that has partly arrived. */
-    struct buffer backlog;     /* WebSocket messages that came while the peer had to wait; each after its size. */
+    struct buffer input;  /* The body that has partly arrived, or frames that came while the peer had to wait. */
+    struct buffer unsent; /* What was written, and the socket has not taken. */
+    size_t unsent_from;
     struct exchange *exchange; /* The HTTP request being served. */
-    bool is_paused, is_dead;
+    struct frame_reader frames;
+    struct buffer pongs;
+    enum {
+        FRAMES_FLOWING,
+        FRAMES_LOST,  /* Where the next one starts is unknown, so input is dropped. */
+        FRAMES_ENDED, /* By the client's close frame. */
+    } framing;
+    bool asks_for_websocket, is_paused, is_dead;
 };
 
 static inline struct connection *connection_of(struct peer *peer)
@@ -21,11 +33,15 @@ static inline struct connection *connection_of(struct peer *peer)
 }
 
 /*
- * Writes at once rather than from a writeable callback, which halves the cost of a round trip. libwebsockets keeps
- * what the socket does not take; nothing more may be written until connection_is_busy is false again.
+ * Writes at once rather than from a writeable callback, which halves the cost of a round trip. What the socket does
+ * not take is kept, and the connection is busy until that has gone. False if the socket has failed.
  */
 bool connection_write(struct connection *connection, struct slice bytes);
 bool connection_is_busy(const struct connection *connection);
+/* The socket has room again. */
+bool connection_write_unsent(struct connection *connection);
+/* The other end sees the end of the stream, and may still send. */
+void connection_end_output(struct connection *connection);
 /* The other end has gone, or will be given nothing more. */
 void connection_abandon(struct connection *connection);
 
@@ -36,6 +52,8 @@ void connection_close(struct connection *connection);
 extern const struct door websocket_door, http_door;
 
 /* Each returns what the libwebsockets callback should. */
-int websocket_event(struct connection *connection, enum lws_callback_reasons reason, struct slice bytes);
 int http_event(struct connection *connection, enum lws_callback_reasons reason, struct slice bytes);
+int handshake_event(struct connection *connection, enum lws_callback_reasons reason, char *text);
+
 void http_forget(struct connection *connection);
+void websocket_receive(struct connection *connection, struct frame_input input);

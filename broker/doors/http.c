@@ -247,7 +247,7 @@ static void finish(struct connection *connection)
     if (exchange->must_close && exchange->has_body) {
         /* Closing with some of the body unread would reset the connection, and the response could be lost. */
         exchange->stage = EXCHANGE_LINGERING;
-        shutdown(lws_get_socket_fd(connection->wsi), SHUT_WR);
+        connection_end_output(connection);
         peer_set_deadline(peer, LINGER_MS);
     } else if (exchange->must_close || lws_http_transaction_completed(connection->wsi)) {
         connection_close(connection);

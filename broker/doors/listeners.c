@@ -10,9 +10,7 @@
 #include "common/file.h"
 
 enum {
-    /* libwebsockets allocates this for each socket but never touches it, so it costs address space alone. */
     READ_SIZE = 256 * 1024,
-    WRITE_SIZE_MAX = 4 << 20,
     HEADER_BYTES_MAX = 16 * 1024,
     ACCEPTED_AT_ONCE = 64,
     /* Descriptors that clients may not take, so that the store and the actors always have some. */
@@ -42,6 +40,9 @@ static void connection_free(struct connection *connection)
     connection->peer.broker->connection_count--;
     list_remove(&connection->link);
     buffer_fini(&connection->input);
+    buffer_fini(&connection->unsent);
+    buffer_fini(&connection->pongs);
+    frame_reader_fini(&connection->frames);
     free(connection);
 }
 
@@ -55,24 +56,25 @@ static int on_event(struct lws *wsi, enum lws_callback_reasons reason, void *use
     }
     if (!connection || connection->is_dead)
         return 0;
-    struct peer *peer = &connection->peer;
+    bool is_upgraded = connection->peer.door == &websocket_door;
     switch (reason) {
-    case LWS_CALLBACK_ESTABLISHED:
-        peer->door = &websocket_door;
-        peer->protocol = 1;
-        peer_set_deadline(peer, peer->broker->settings.auth_timeout.value);
+    case LWS_CALLBACK_RAW_ADOPT:
+        return is_upgraded ? 0 : -1;
+    case LWS_CALLBACK_RAW_RX:
+        websocket_receive(connection, (struct frame_input){ in, size });
         return 0;
-    case LWS_CALLBACK_SERVER_WRITEABLE:
+    case LWS_CALLBACK_RAW_WRITEABLE:
     case LWS_CALLBACK_HTTP_WRITEABLE:
-        peer_request_flush(peer);
-        return 0;
-    case LWS_CALLBACK_CLOSED:
+        peer_request_flush(&connection->peer);
+        return connection_write_unsent(connection) ? 0 : -1;
+    case LWS_CALLBACK_RAW_CLOSE:
     case LWS_CALLBACK_CLOSED_HTTP:
         connection_abandon(connection);
         return 0;
     default:
-        return (peer->door == &websocket_door ? websocket_event : http_event)(connection, reason,
-                                                                              (struct slice){ in, size });
+        if (reason == LWS_CALLBACK_HTTP_CONFIRM_UPGRADE || connection->asks_for_websocket)
+            return handshake_event(connection, reason, in);
+        return http_event(connection, reason, (struct slice){ in, size });
     }
 }
 
@@ -176,25 +178,20 @@ static bool listen_locally(struct listeners *listeners, struct error *error)
 
 static bool create_context(struct listeners *listeners, struct error *error)
 {
-    static const struct lws_protocols protocols[] = {
-        { "shoal", on_event, .per_session_data_size = 1, .rx_buffer_size = READ_SIZE,
-          .tx_packet_size = WRITE_SIZE_MAX },
-        { 0 },
-    };
-    /* No pings: an agent that is busy for an hour has not gone. The broker keeps its own deadlines. */
-    static const lws_retry_bo_t no_pings = { 0 };
+    static const struct lws_protocols protocols[] = { { "shoal", on_event, .per_session_data_size = 1 }, { 0 } };
     void *loops[] = { &listeners->broker->loop };
     struct lws_context_creation_info info = {
         .port = CONTEXT_PORT_NO_LISTEN_SERVER,
         .protocols = protocols,
-        .options = LWS_SERVER_OPTION_LIBUV | LWS_SERVER_OPTION_EXPLICIT_VHOSTS,
+        .options = LWS_SERVER_OPTION_LIBUV | LWS_SERVER_OPTION_EXPLICIT_VHOSTS |
+                   LWS_SERVER_OPTION_FALLBACK_TO_APPLY_LISTEN_ACCEPT_CONFIG,
         .foreign_loops = loops,
         .pt_serv_buf_size = READ_SIZE,
         .max_http_header_data = HEADER_BYTES_MAX,
+        /* The broker keeps its own deadlines. */
         .timeout_secs = NEVER_SECONDS,
         .timeout_secs_ah_idle = NEVER_SECONDS,
         .keepalive_timeout = NEVER_SECONDS,
-        .retry_and_idle_policy = &no_pings,
         .gid = -1,
         .uid = -1,
     };

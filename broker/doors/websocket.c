@@ -1,4 +1,4 @@
-/* The WebSocket door. libwebsockets reads the frames; the broker makes its own, so that many leave in one write. */
+/* The WebSocket door. Frames are unmasked where they were read, and many leave in one write. */
 #include <inttypes.h>
 
 #include "broker/call.h"
@@ -9,6 +9,8 @@
 enum {
     /* Enough for session.auth with some requests behind it, and too little to fill memory from many sockets. */
     STRANGER_MESSAGE_MAX = 64 * 1024,
+    /* Past this only the latest ping is answered, as RFC 6455 allows. */
+    PONG_BYTES_MAX = 4096,
 };
 
 static void run_message(struct peer *peer, struct slice text)
@@ -17,72 +19,126 @@ static void run_message(struct peer *peer, struct slice text)
         peer_dismiss(peer, CLOSE_NOT_UTF8, "the message is not UTF-8");
 }
 
-static void accept_message(struct connection *connection, struct slice text)
+/* A pong shows nothing that is stored, so it does not wait in the outbox. */
+static void answer_ping(struct connection *connection, struct slice payload)
+{
+    if (connection->pongs.size > PONG_BYTES_MAX)
+        connection->pongs.size = 0;
+    frame_append_header(&connection->pongs, OPCODE_PONG, payload.size);
+    buffer_append(&connection->pongs, payload);
+    peer_request_flush(&connection->peer);
+}
+
+/* RFC 6455, section 7.4, and the codes that have been registered since. */
+static bool is_valid_close(struct slice payload)
+{
+    if (payload.size < 2)
+        return !payload.size;
+    unsigned code = (unsigned char)payload.data[0] << 8 | (unsigned char)payload.data[1];
+    return (code >= 1000 && code <= 1003) || (code >= 1007 && code <= 1014) || (code >= 3000 && code <= 4999);
+}
+
+static void answer_close(struct connection *connection, struct slice payload)
 {
     struct peer *peer = &connection->peer;
-    if (!connection->backlog.size && !peer_must_wait(peer)) {
-        run_message(peer, text);
+    connection->framing = FRAMES_ENDED;
+    if (!is_valid_close(payload)) {
+        peer_dismiss(peer, CLOSE_PROTOCOL_ERROR, "the close frame has no valid code");
+    } else if (!peer->is_closing) {
+        /* The client will read no more mail, so what has not been written goes back. */
+        peer_fini(peer);
+        peer_send_close(peer, payload);
+    }
+    peer_request_flush(peer);
+}
+
+static void run_frame(struct connection *connection, const struct frame *frame)
+{
+    if (frame->opcode == OPCODE_CLOSE)
+        answer_close(connection, frame->payload);
+    else if (connection->peer.is_closing)
+        return;
+    else if (frame->opcode == OPCODE_PING)
+        answer_ping(connection, frame->payload);
+    else if (frame->opcode != OPCODE_PONG)
+        run_message(&connection->peer, frame->payload);
+}
+
+static void refuse_frame(struct connection *connection, enum frame_result result, uint64_t size_max)
+{
+    struct peer *peer = &connection->peer;
+    struct error error;
+    connection->framing = FRAMES_LOST;
+    peer_request_flush(peer);
+    if (result == FRAME_INVALID) {
+        peer_dismiss(peer, CLOSE_PROTOCOL_ERROR, "a frame is malformed, unmasked or out of order");
         return;
     }
-    varint_append(&connection->backlog, text.size);
-    buffer_append(&connection->backlog, text);
-    peer_request_flush(peer);
+    error_set(&error, STATUS_TOO_LARGE, "Payload too large");
+    calls_refuse(peer, &error);
+    error_set(&error, STATUS_TOO_LARGE, "a message may have %" PRIu64 " bytes", size_max);
+    peer_dismiss(peer, CLOSE_TOO_LARGE, error.text);
+}
+
+/* Leaves in `input` what the peer is not ready for. */
+static void run_frames(struct connection *connection, struct frame_input *input)
+{
+    struct peer *peer = &connection->peer;
+    while (connection->framing == FRAMES_FLOWING) {
+        if (input->size && !peer->is_closing && peer_must_wait(peer))
+            return;
+        uint64_t size_max =
+            lesser(peer->broker->settings.request_bytes.value, peer->credential ? UINT64_MAX : STRANGER_MESSAGE_MAX);
+        struct frame frame;
+        enum frame_result result = frame_reader_next(&connection->frames, input, size_max, &frame);
+        if (result == FRAME_INCOMPLETE)
+            return;
+        if (result == FRAME_READY)
+            run_frame(connection, &frame);
+        else
+            refuse_frame(connection, result, size_max);
+    }
+    input->size = 0;
+}
+
+void websocket_receive(struct connection *connection, struct frame_input input)
+{
+    broker_catch_up(connection->peer.broker, &connection->peer);
+    if (!connection->input.size)
+        run_frames(connection, &input);
+    if (!input.size)
+        return;
+    buffer_append_bytes(&connection->input, input.data, input.size);
+    peer_request_flush(&connection->peer);
 }
 
 static void run_backlog(struct connection *connection)
 {
-    struct peer *peer = &connection->peer;
-    struct slice rest = buffer_slice(&connection->backlog);
-    for (uint64_t size; !peer->is_closing && !peer_must_wait(peer) && varint_take(&rest, &size);) {
-        run_message(peer, slice_head(rest, size));
-        rest = slice_after(rest, size);
-    }
-    buffer_drop_front(&connection->backlog, connection->backlog.size - (peer->is_closing ? 0 : rest.size));
-    if (!connection->backlog.size)
-        buffer_fini(&connection->backlog);
+    struct buffer *backlog = &connection->input;
+    struct frame_input rest = { backlog->data, backlog->size };
+    run_frames(connection, &rest);
+    buffer_drop_front(backlog, backlog->size - rest.size);
+    if (!backlog->size)
+        buffer_fini(backlog);
 }
 
-static void refuse_size(struct connection *connection, uint64_t size_max)
+static bool write_pongs(struct connection *connection)
 {
-    struct error error;
-    error_set(&error, STATUS_TOO_LARGE, "Payload too large");
-    calls_refuse(&connection->peer, &error);
-    error_set(&error, STATUS_TOO_LARGE, "a message may have %" PRIu64 " bytes", size_max);
-    peer_dismiss(&connection->peer, CLOSE_TOO_LARGE, error.text);
-    buffer_fini(&connection->input);
-}
-
-static void receive(struct connection *connection, struct slice piece)
-{
-    struct peer *peer = &connection->peer;
-    struct buffer *input = &connection->input;
-    uint64_t size_max = lesser(peer->broker->settings.request_bytes.value,
-                               peer->credential || connection->backlog.size ? UINT64_MAX : STRANGER_MESSAGE_MAX);
-    size_t still_to_come = lws_remaining_packet_payload(connection->wsi);
-    bool is_last = lws_is_final_fragment(connection->wsi);
-    broker_catch_up(peer->broker, peer);
-    if (peer->is_closing)
-        return;
-    if (still_to_come > size_max || input->size + piece.size + still_to_come > size_max) {
-        refuse_size(connection, size_max);
-    } else if (is_last && !input->size) {
-        accept_message(connection, piece);
-    } else {
-        buffer_reserve(input, piece.size + still_to_come);
-        buffer_append(input, piece);
-        if (!is_last)
-            return;
-        accept_message(connection, buffer_slice(input));
-        buffer_fini(input);
-    }
+    BUFFER_AUTO struct buffer pongs = connection->pongs;
+    connection->pongs = (struct buffer){ 0 };
+    return connection_write(connection, buffer_slice(&pongs));
 }
 
 static bool write_released(struct peer *peer)
 {
     struct connection *connection = connection_of(peer);
-    /* Always whole frames, since libwebsockets may put a pong between two writes. */
+    if (connection_is_busy(connection))
+        return true;
+    if (connection->pongs.size && !write_pongs(connection))
+        return false;
+    /* Always whole frames, so that a pong or a close frame can follow any write. */
     struct slice frames = outbox_released(&peer->outbox);
-    if (!frames.size || connection_is_busy(connection))
+    if (!frames.size)
         return true;
     bool written = connection_write(connection, frames);
     if (written)
@@ -93,15 +149,20 @@ static bool write_released(struct peer *peer)
 static void flush(struct peer *peer)
 {
     struct connection *connection = connection_of(peer);
-    if (!write_released(peer)) {
+    bool has_failed = !write_released(peer);
+    bool has_said_all = !connection_is_busy(connection) && !outbox_size(&peer->outbox);
+    if (has_failed || (has_said_all && connection->framing == FRAMES_ENDED)) {
         connection_close(connection);
         return;
     }
+    /* The client's close frame will not be recognised. Closing with input unread could make it lose ours. */
+    if (has_said_all && connection->framing == FRAMES_LOST)
+        connection_end_output(connection);
     if (!connection_is_busy(connection))
         peer_wrote(peer);
-    if (connection->backlog.size)
+    if (connection->input.size)
         run_backlog(connection);
-    connection_pause(connection, connection->backlog.size);
+    connection_pause(connection, connection->input.size);
 }
 
 static void expire(struct peer *peer)
@@ -115,37 +176,3 @@ static void expire(struct peer *peer)
 const struct door websocket_door = {
     .is_socket = true, .write_released = write_released, .flush = flush, .expire = expire
 };
-
-/* Under libuv, libwebsockets drops a socket that broke the framing rules without the close frame that it prepared. */
-static void send_prepared_close(struct connection *connection)
-{
-    struct lws *wsi = connection->wsi;
-    struct slice payload = { (const char *)lws_get_close_payload(wsi), (size_t)lws_get_close_length(wsi) };
-    if (!payload.size || connection->peer.is_closing || connection_is_busy(connection))
-        return;
-    BUFFER_AUTO struct buffer frame = { 0 };
-    frame_append_header(&frame, OPCODE_CLOSE, payload.size);
-    buffer_append(&frame, payload);
-    connection_write(connection, buffer_slice(&frame));
-}
-
-int websocket_event(struct connection *connection, enum lws_callback_reasons reason, struct slice bytes)
-{
-    struct peer *peer = &connection->peer;
-    bool was_closing = peer->is_closing;
-    switch (reason) {
-    case LWS_CALLBACK_RECEIVE:
-        receive(connection, bytes);
-        return 0;
-    case LWS_CALLBACK_WS_SERVER_DROP_PROTOCOL:
-        send_prepared_close(connection);
-        connection_abandon(connection);
-        return 0;
-    case LWS_CALLBACK_WS_PEER_INITIATED_CLOSE:
-        connection_abandon(connection);
-        /* libwebsockets echoes the close frame, unless it was itself the echo of ours. */
-        return was_closing ? -1 : 0;
-    default:
-        return 0;
-    }
-}
