@@ -2,8 +2,8 @@
 #pragma once
 
 #include "broker/auth.h"
-#include "broker/doors/chunked.h"
 #include "broker/doors/connection.h"
+#include "common/chunked.h"
 
 struct exchange {
     const struct route *route;

@@ -1,5 +1,5 @@
 /* A chunked body. The first byte sets how it is cut, which must make no difference. */
-#include "broker/doors/chunked.h"
+#include "common/chunked.h"
 #include "tests/fuzz/fuzz.h"
 
 static unsigned decode(struct slice input, size_t piece_size, struct buffer *body)

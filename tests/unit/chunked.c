@@ -1,4 +1,4 @@
-#include "broker/doors/chunked.h"
+#include "common/chunked.h"
 
 #include <criterion/criterion.h>
 
