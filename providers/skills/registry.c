@@ -181,6 +181,13 @@ void skill_emit(const struct skill *skill, struct buffer *out)
     emit_time(out, "updatedAt", skill->updated_ms.value);
 }
 
+void skill_emit_element(const struct skill *skill, struct buffer *out)
+{
+    emit_open(out, NULL, '{');
+    skill_emit(skill, out);
+    emit_close(out, '}');
+}
+
 static bool write_record(struct actor_job *job, const struct skill *skill)
 {
     BUFFER_AUTO struct buffer record = { 0 };

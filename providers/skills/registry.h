@@ -55,5 +55,6 @@ const char *draft_new_edition(const struct draft *draft, struct skill *skill, st
 /* Writes the edition to disk, which takes too long to do under the registry's lock. */
 bool draft_sync_edition(const struct draft *draft, const struct skill *skill, struct actor_job *job);
 
-/* The members that callers see. */
+/* What callers see: as members of an open object, or as an object in a list. */
 void skill_emit(const struct skill *skill, struct buffer *out);
+void skill_emit_element(const struct skill *skill, struct buffer *out);
