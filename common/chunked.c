@@ -44,8 +44,9 @@ static void read_framing(struct chunked *decoder, char byte)
     decoder->is_after_return = byte == '\r';
 }
 
-void chunked_feed(struct chunked *decoder, struct slice input, struct buffer *body)
+size_t chunked_feed(struct chunked *decoder, struct slice input, struct buffer *body)
 {
+    size_t size = input.size;
     while (input.size && decoder->state < CHUNKED_DONE) {
         struct slice taken = slice_head(input, decoder->state == CHUNKED_DATA ? decoder->left : 1);
         input = slice_after(input, taken.size);
@@ -57,4 +58,5 @@ void chunked_feed(struct chunked *decoder, struct slice input, struct buffer *bo
             read_framing(decoder, taken.data[0]);
         }
     }
+    return size - input.size;
 }

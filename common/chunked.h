@@ -1,4 +1,4 @@
-/* The chunked coding of an HTTP request's body (RFC 9112, section 7.1), which libwebsockets passes on undecoded. */
+/* The chunked coding of an HTTP request's body (RFC 9112, section 7.1). */
 #pragma once
 
 #include "common/buffer.h"
@@ -19,5 +19,5 @@ struct chunked {
     bool is_after_return;
 };
 
-/* Appends the data in `input` to `body`. Anything after the end of the body is ignored. */
-void chunked_feed(struct chunked *decoder, struct slice input, struct buffer *body);
+/* Appends the data in `input` to `body`. Returns how much it took: less than all only after the end. */
+size_t chunked_feed(struct chunked *decoder, struct slice input, struct buffer *body);
