@@ -185,17 +185,14 @@ static bool read_markdown(struct unpacker *unpacker, int source)
 {
     struct bundle_entry entry = { "SKILL.md", .blob = "0" };
     BUFFER_AUTO struct buffer bytes = { 0 };
-    bool is_read =
-        lseek(source, 0, SEEK_SET) == 0 && descriptor_read_all(source, SKILL_FILE_SIZE_MAX, &bytes, unpacker->error);
+    if (lseek(source, 0, SEEK_SET) < 0)
+        return fail_to_read(unpacker);
+    bool is_read = descriptor_read_all(source, SKILL_FILE_SIZE_MAX, &bytes, unpacker->error);
     struct slice content = buffer_slice(&bytes), text;
     if (slice_starts_with(content, SLICE("PK\3\4")))
         return fail(unpacker->error, STATUS_INVALID_PARAMS, "the ZIP file is cut short or damaged");
     if (!is_read || !unicode_read_file(content, &text, unpacker->arena, unpacker->error))
-        return memchr(content.data, '\0', content.size) || !is_read
-                   ? fail(unpacker->error, STATUS_INVALID_PARAMS,
-                          "the source is not a ZIP file, a tar file, or Markdown of up to %d MiB",
-                          SKILL_FILE_SIZE_MAX >> 20)
-                   : false;
+        return fail_within(unpacker->error, "not a ZIP file, a tar file or Markdown");
     if (!text.data[strspn(text.data, " \t\n")])
         return fail(unpacker->error, STATUS_INVALID_PARAMS, "the file is empty");
     entry.size = text.size;

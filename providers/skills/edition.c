@@ -69,6 +69,14 @@ static const char *stem_of(const char *path, struct arena *arena)
     return arena_text(arena, stem);
 }
 
+/* What a skill with no name is called after. */
+static const char *namesake_of(const struct skill_root *root, const char *source_name)
+{
+    if (strcasecmp(basename(root->entry->path), "SKILL.md") != 0)
+        return root->entry->path;
+    return *root->prefix ? root->prefix : source_name;
+}
+
 static bool choose_name(struct addition *addition, const struct skill_root *root, const struct skill_file *file,
                         struct skill *skill)
 {
@@ -79,10 +87,7 @@ static bool choose_name(struct addition *addition, const struct skill_root *root
         return fail(&job->error, STATUS_INVALID_PARAMS, "the source has no SKILL.md");
     if (!name && !source_name)
         return fail(&job->error, STATUS_INVALID_PARAMS, "the front matter has no name, and none was given");
-    const char *fallback = root->entry && strcasecmp(basename(root->entry->path), "SKILL.md") != 0 ? root->entry->path
-                           : *root->prefix                                                         ? root->prefix
-                                                                                                   : source_name;
-    skill->name = unicode_compose(name ?: stem_of(fallback, &job->arena), &job->arena);
+    skill->name = unicode_compose(name ?: stem_of(namesake_of(root, source_name), &job->arena), &job->arena);
     if (skill_check_name(skill->name, &job->error))
         return true;
     return name ? fail_within(&job->error, "line %zu", file->name_line)

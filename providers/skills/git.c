@@ -83,11 +83,12 @@ static bool take_credentials(struct git_source *source, struct actor_job *job)
 
 bool git_source_init(struct git_source *source, const char *url, const char *branch, struct actor_job *job)
 {
-    *source = (struct git_source){ url, branch && *branch ? branch : NULL };
+    branch = branch && *branch ? branch : NULL;
+    *source = (struct git_source){ url, branch };
     if (url[0] == '-' || !strchr(url, ':') || holds_control(slice_of(url)) || strlen(url) > URL_SIZE_MAX)
         return fail(&job->error, STATUS_INVALID_PARAMS, "url must be a git URL of up to %d bytes", URL_SIZE_MAX);
     /* These would make a refspec of it. Git checks the rest. */
-    if (source->branch && (strchr("-+^", branch[0]) || strpbrk(branch, ":*") || strlen(branch) > BRANCH_SIZE_MAX))
+    if (branch && (strchr("-+^", branch[0]) || strpbrk(branch, ":*") || strlen(branch) > BRANCH_SIZE_MAX))
         return fail(&job->error, STATUS_INVALID_PARAMS, "'%.100s' is not the name of a branch", branch);
     return take_credentials(source, job);
 }

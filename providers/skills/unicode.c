@@ -67,13 +67,15 @@ bool unicode_read_file(struct slice bytes, struct slice *text, struct arena *are
 {
     const char *encoding = wide_encoding_of(bytes);
     struct slice rest = encoding ? unicode_convert(bytes, encoding, arena) : bytes;
-    if (!rest.data || memchr(rest.data, '\0', rest.size))
-        return fail(error, STATUS_INVALID_PARAMS, "line 1: this is not a text file");
+    if (!rest.data)
+        return fail(error, STATUS_INVALID_PARAMS, "line 1: it starts as %s, but does not go on so", encoding);
     char *start = arena_zeroed(arena, rest.size + 1), *end = start;
     size_t line = 1;
     while (utf8_skip_mark(rest).size < rest.size)
         rest = utf8_skip_mark(rest);
     for (size_t size; rest.size; rest = slice_after(rest, size)) {
+        if (!rest.data[0])
+            return fail(error, STATUS_INVALID_PARAMS, "line %zu: a NUL byte, which text does not have", line);
         if (!(size = utf8_character_size(rest)))
             return fail(error, STATUS_INVALID_PARAMS, "line %zu: this is not UTF-8; save the file as UTF-8", line);
         bool ends_line = rest.data[0] == '\r' || rest.data[0] == '\n';
