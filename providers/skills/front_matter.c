@@ -98,17 +98,19 @@ static bool check_shape(const struct skill_file *file, struct error *error)
 {
     PARSER_AUTO yaml_parser_t parser;
     parser_open(&parser, file);
-    int depth = 0, document_count = 0;
+    int depth = 0;
     for (yaml_event_t event; yaml_parser_parse(&parser, &event);) {
         yaml_event_type_t type = event.type;
         yaml_mark_t mark = event.start_mark;
+        bool is_marker = (type == YAML_DOCUMENT_START_EVENT && !event.data.document_start.implicit) ||
+                         (type == YAML_DOCUMENT_END_EVENT && !event.data.document_end.implicit);
         yaml_event_delete(&event);
         depth += type == YAML_MAPPING_START_EVENT || type == YAML_SEQUENCE_START_EVENT;
         depth -= type == YAML_MAPPING_END_EVENT || type == YAML_SEQUENCE_END_EVENT;
         if (depth > DEPTH_MAX)
             return fail_at(file, mark, error, "nested more than %d levels deep", DEPTH_MAX);
-        if (type == YAML_DOCUMENT_START_EVENT && document_count++)
-            return fail_at(file, mark, error, "a second YAML document");
+        if (is_marker)
+            return fail_at(file, mark, error, "the line that ends the front matter must hold --- and nothing else");
         if (type == YAML_STREAM_END_EVENT)
             return true;
     }

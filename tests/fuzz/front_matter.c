@@ -10,7 +10,7 @@ static void check_stored(const struct skill_file *file, const char *name, const 
     struct skill_file stored;
     struct error error;
     if (!skill_file_write(file, name, description, &text, &error)) {
-        assert(error.status == STATUS_TOO_LARGE || error.status == STATUS_INVALID_PARAMS);
+        assert(error.status == STATUS_TOO_LARGE);
         return;
     }
     bool is_read = skill_file_read(&stored, buffer_slice(&text), &arena, &error);

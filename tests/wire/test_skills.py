@@ -68,6 +68,7 @@ class FrontMatter(SkillCase):
             (b"---\nname: a\ndescription: caf\xe9\n---\n", "line 3: this is not UTF-8"),
             (b"---\na: " + b"[" * 9000 + b"\n---\n", "line 2: nested more than"),
             (b"---\nname: a\0\n---\n", "line 2: a NUL byte"),
+            (b"---\nname: a\n--- # end\nBody\n---\n", "line 3: the line that ends the front matter"),
             (b"\n", "the file is empty"),
         ]:
             with self.subTest(words=words):
