@@ -77,7 +77,8 @@ static HOT_INLINE void deliver(const struct destination *to, const struct slice 
         add_to_batch(to, parts, part_count, handed);
     } else if (to->id.data) {
         peer_send(to->peer, to->ticket, parts, part_count);
-        delivery_expect(to->peer, handed);
+        if (handed.size)
+            delivery_expect(to->peer, handed);
     } else {
         send_nothing(to->peer, to->ticket);
     }
@@ -310,7 +311,6 @@ static void refuse_unreadable(struct peer *peer, const struct scanner *scanner, 
 
 enum scan_failure calls_receive(struct peer *peer, struct slice text)
 {
-
     struct scanner scanner = scan_begin(text, (unsigned)peer->broker->settings.depth.value);
     struct envelope envelope;
     struct json whole = { 0 };

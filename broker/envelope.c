@@ -8,28 +8,51 @@ static void scan_params(struct scanner *scanner, struct envelope *envelope)
         return;
     }
     const char *start = scanner->at - 1;
-    for (struct parameter found; scan_next_key(scanner, &found.key) && scan_value(scanner, &found.value);)
-        if (envelope->parameter_count++ < PARAMETERS_MAX)
-            envelope->parameters[envelope->parameter_count - 1] = found;
+    /* Straight into place: copying what has just been written would stall. */
+    for (struct parameter surplus;; envelope->parameter_count++) {
+        size_t index = envelope->parameter_count;
+        struct parameter *place = index < PARAMETERS_MAX ? &envelope->parameters[index] : &surplus;
+        if (!scan_next_member(scanner, &place->key, &place->value))
+            break;
+    }
     envelope->params = (struct json){ { start, (size_t)(scanner->at - start) }, KIND_OBJECT, false };
+}
+
+/* Consumes a key, and gives the place for its value. NULL after the last. */
+static struct json *next_place(struct scanner *scanner, struct envelope *envelope, struct json *other)
+{
+    /* As programs write them, these need no scanning. */
+    if (scan_take_key(scanner, SLICE("\"jsonrpc\":")))
+        return &envelope->version;
+    if (scan_take_key(scanner, SLICE("\"method\":")))
+        return &envelope->method;
+    if (scan_take_key(scanner, SLICE("\"params\":")))
+        return &envelope->params;
+    if (scan_take_key(scanner, SLICE("\"id\":")))
+        return &envelope->id;
+    struct json key;
+    if (!scan_next_key(scanner, &key))
+        return NULL;
+    return scan_string_is(key, SLICE("params"))    ? &envelope->params
+           : scan_string_is(key, SLICE("id"))      ? &envelope->id
+           : scan_string_is(key, SLICE("method"))  ? &envelope->method
+           : scan_string_is(key, SLICE("jsonrpc")) ? &envelope->version
+           : scan_string_is(key, SLICE("auth"))    ? &envelope->auth
+                                                   : other;
 }
 
 bool envelope_scan(struct scanner *scanner, struct envelope *envelope)
 {
-    struct json key, other;
+    struct json other;
     memset(envelope, 0, offsetof(struct envelope, parameters));
     envelope->is_object = scan_enter(scanner, '{');
     if (!envelope->is_object)
         return scan_value(scanner, &other);
-    while (scan_next_key(scanner, &key)) {
-        if (scan_string_is(key, SLICE("params")))
+    for (struct json *place; (place = next_place(scanner, envelope, &other));) {
+        if (place == &envelope->params)
             scan_params(scanner, envelope);
         else
-            scan_value(scanner, scan_string_is(key, SLICE("id"))        ? &envelope->id
-                                : scan_string_is(key, SLICE("method"))  ? &envelope->method
-                                : scan_string_is(key, SLICE("jsonrpc")) ? &envelope->version
-                                : scan_string_is(key, SLICE("auth"))    ? &envelope->auth
-                                                                        : &other);
+            scan_value(scanner, place);
     }
     return !scanner->failure;
 }

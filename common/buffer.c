@@ -8,7 +8,8 @@
 
 void buffer_fini(struct buffer *buffer)
 {
-    free(buffer->data);
+    if (buffer->data)
+        free(buffer->data);
     *buffer = (struct buffer){ 0 };
 }
 

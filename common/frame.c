@@ -1,5 +1,7 @@
 #include "common/frame.h"
 
+#include <endian.h>
+
 enum {
     FINAL_BIT = 0x80,
     RESERVED_BITS = 0x70,
@@ -86,17 +88,24 @@ enum frame_result frame_parse_masked(char *input, size_t size, size_t payload_ma
     return FRAME_READY;
 }
 
-static void append_header(struct buffer *out, enum opcode opcode, uint64_t size, unsigned mask_bit)
+static HOT_INLINE void append_header(struct buffer *out, enum opcode opcode, uint64_t size, unsigned mask_bit)
 {
     unsigned char *header = (unsigned char *)buffer_reserve(out, 10);
     if (!header)
         return;
-    size_t extra = size <= SHORT_SIZE_MAX ? 0 : size <= UINT16_MAX ? 2 : 8;
     header[0] = (unsigned char)(FINAL_BIT | opcode);
-    header[1] = (unsigned char)(mask_bit | (extra == 0 ? size : extra == 2 ? SIZE_IN_2_BYTES : SIZE_IN_8_BYTES));
-    for (size_t index = extra; index > 0; index--, size >>= 8)
-        header[1 + index] = (unsigned char)size;
-    out->size += 2 + extra;
+    if (size <= SHORT_SIZE_MAX) {
+        header[1] = (unsigned char)(mask_bit | size);
+        out->size += 2;
+    } else if (size <= UINT16_MAX) {
+        header[1] = (unsigned char)(mask_bit | SIZE_IN_2_BYTES);
+        memcpy(header + 2, &(uint16_t){ htobe16((uint16_t)size) }, 2);
+        out->size += 4;
+    } else {
+        header[1] = (unsigned char)(mask_bit | SIZE_IN_8_BYTES);
+        memcpy(header + 2, &(uint64_t){ htobe64(size) }, 8);
+        out->size += 10;
+    }
 }
 
 void frame_append_header(struct buffer *out, enum opcode opcode, size_t payload_size)

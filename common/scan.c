@@ -39,12 +39,16 @@ const char *scan_skip_plain_scalar(const char *at, const char *end)
 }
 
 #ifdef __SSE2__
-static HOT_INLINE __m128i find_special(const char *at)
+static HOT_INLINE __m128i mark_special(__m128i bytes)
 {
-    __m128i bytes = _mm_loadu_si128((const void *)at);
     /* Flipping that bit puts the quote just after the controls; and being signed, what is past ASCII is before them. */
     __m128i is_low = _mm_cmplt_epi8(_mm_xor_si128(bytes, _mm_set1_epi8(2)), _mm_set1_epi8(' ' + 1));
     return _mm_or_si128(is_low, _mm_cmpeq_epi8(bytes, _mm_set1_epi8('\\')));
+}
+
+static HOT_INLINE __m128i find_special(const char *at)
+{
+    return mark_special(_mm_loadu_si128((const void *)at));
 }
 
 __attribute__((noinline)) static const char *skip_long_plain(const char *at, const char *end)
@@ -65,8 +69,10 @@ __attribute__((noinline)) static const char *skip_long_plain(const char *at, con
 static HOT_INLINE const char *skip_plain(const char *at, const char *end)
 {
 #ifdef __SSE2__
-    unsigned found = end - at >= 16 ? (unsigned)_mm_movemask_epi8(find_special(at)) : 0;
-    return found ? at + __builtin_ctz(found) : skip_long_plain(at, end);
+    if (end - at < 16)
+        return scan_skip_plain_scalar(at, end);
+    unsigned found = (unsigned)_mm_movemask_epi8(find_special(at));
+    return found ? at + __builtin_ctz(found) : skip_long_plain(at + 16, end);
 #else
     return scan_skip_plain_scalar(at, end);
 #endif
@@ -75,6 +81,23 @@ static HOT_INLINE const char *skip_plain(const char *at, const char *end)
 const char *scan_skip_plain(const char *at, const char *end)
 {
     return skip_plain(at, end);
+}
+
+bool scan_is_plain(struct slice text)
+{
+    if (!text.size)
+        return true;
+    const char *end = text.data + text.size;
+#ifdef __SSE2__
+    /* A name is shorter than a vector, and nothing past it may be read. Its two ends, which may overlap, fill one. */
+    if (text.size >= 8 && text.size <= 16)
+        return !_mm_movemask_epi8(mark_special(_mm_unpacklo_epi64(_mm_loadu_si64(text.data), _mm_loadu_si64(end - 8))));
+    if (text.size >= 4 && text.size < 8)
+        return !(
+            _mm_movemask_epi8(mark_special(_mm_unpacklo_epi32(_mm_loadu_si32(text.data), _mm_loadu_si32(end - 4)))) &
+            0xff);
+#endif
+    return skip_plain(text.data, end) == end;
 }
 
 static bool is_hex(char byte)
@@ -124,11 +147,17 @@ static HOT_INLINE bool scan_quoted(struct scanner *scanner, struct json *value)
     return true;
 }
 
+static HOT_INLINE const char *skip_digits(const char *at, const char *end)
+{
+    while (at < end && *at >= '0' && *at <= '9')
+        at++;
+    return at;
+}
+
 static bool scan_digits(struct scanner *scanner)
 {
     const char *start = scanner->at;
-    while (scanner->at < scanner->end && *scanner->at >= '0' && *scanner->at <= '9')
-        scanner->at++;
+    scanner->at = skip_digits(start, scanner->end);
     return scanner->at > start || stop(scanner, SCAN_SYNTAX);
 }
 
@@ -201,8 +230,10 @@ __attribute__((noinline)) static bool scan_any_key(struct scanner *scanner, stru
     return true;
 }
 
-bool scan_next_key(struct scanner *scanner, struct json *key)
+static HOT_INLINE bool next_key(struct scanner *scanner, struct json *key)
 {
+    if (scanner->at < scanner->end && *scanner->at == '}')
+        return scan_next(scanner, '}');
 #ifdef __SSE2__
     /* Programs write a short plain key with no space around it, and that takes one look. */
     const char *quote = scanner->at + !scanner->just_entered;
@@ -218,6 +249,11 @@ bool scan_next_key(struct scanner *scanner, struct json *key)
     }
 #endif
     return scan_any_key(scanner, key);
+}
+
+bool scan_next_key(struct scanner *scanner, struct json *key)
+{
+    return next_key(scanner, key);
 }
 
 /* Consumes any value but a string, and tells its kind. */
@@ -255,12 +291,28 @@ __attribute__((noinline)) static bool scan_other(struct scanner *scanner, char f
     return !scanner->failure;
 }
 
+static HOT_INLINE bool next_value(struct scanner *scanner, struct json *value)
+{
+    char first = peek(scanner);
+    if (first == '"')
+        return scan_quoted(scanner, value);
+    /* Most numbers are ids. */
+    const char *start = scanner->at, *at = first >= '1' && first <= '9' ? skip_digits(start + 1, scanner->end) : NULL;
+    if (!at || at == scanner->end || *at == '.' || (*at | 0x20) == 'e')
+        return scan_other(scanner, first, value);
+    scanner->at = at;
+    *value = (struct json){ { start, (size_t)(at - start) }, KIND_NUMBER, false };
+    return true;
+}
+
 bool scan_value(struct scanner *scanner, struct json *value)
 {
-    if (scanner->failure)
-        return false;
-    char first = peek(scanner);
-    return first == '"' ? scan_quoted(scanner, value) : scan_other(scanner, first, value);
+    return !scanner->failure && next_value(scanner, value);
+}
+
+bool scan_next_member(struct scanner *scanner, struct json *key, struct json *value)
+{
+    return next_key(scanner, key) && next_value(scanner, value);
 }
 
 bool scan_finish(struct scanner *scanner)

@@ -53,7 +53,21 @@ bool scan_enter(struct scanner *scanner, char bracket);
 /* After each true, the caller consumes one value. */
 bool scan_next_key(struct scanner *scanner, struct json *key);
 bool scan_next_element(struct scanner *scanner);
+/* A key and its value in one step. */
+bool scan_next_member(struct scanner *scanner, struct json *key, struct json *value);
 bool scan_finish(struct scanner *scanner);
+
+/* Does what scan_next_key would, but only if exactly `text` comes next: a key in its quotes, and the colon. */
+static HOT_INLINE bool scan_take_key(struct scanner *scanner, struct slice text)
+{
+    size_t comma_size = !scanner->just_entered;
+    if (scanner->failure || (size_t)(scanner->end - scanner->at) <= text.size || (comma_size && *scanner->at != ',') ||
+        !slice_equals((struct slice){ scanner->at + comma_size, text.size }, text))
+        return false;
+    scanner->at += comma_size + text.size;
+    scanner->just_entered = false;
+    return true;
+}
 
 /* Walking a value that has been checked already. One of another kind has no entries. */
 struct entries {
@@ -92,6 +106,8 @@ static inline bool scan_is_true(struct json value)
     return value.kind == KIND_BOOLEAN && value.text.data[0] == 't';
 }
 
+/* Whether it is ASCII text that needs no escape in a string. */
+bool scan_is_plain(struct slice text);
 /* The first byte of a string's content that is not plain ASCII text: the vector form and its reference. */
 const char *scan_skip_plain(const char *at, const char *end);
 const char *scan_skip_plain_scalar(const char *at, const char *end);

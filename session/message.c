@@ -35,6 +35,7 @@ static struct message *take_block(size_t size_class)
     if (!spare)
         return memory_resize(NULL, size_class * CLASS_STEP);
     *spares = (struct spares){ spare->next, spares->count - 1 };
+    __builtin_prefetch(spare->next, 1);
     return (struct message *)spare;
 }
 
@@ -55,64 +56,83 @@ const char *message_priority(uint64_t flags)
 }
 
 /* Copies bytes to `*at`, advances it, and returns the copy. */
-static struct slice put(char **at, struct slice bytes)
+static HOT_INLINE struct slice put(char **at, struct slice bytes)
 {
-    if (!bytes.size)
-        return NO_SLICE;
-    struct slice copy = { *at, bytes.size };
+    struct slice copy = { bytes.size ? *at : NULL, bytes.size };
     *at = slice_put(*at, bytes);
     return copy;
 }
 
-static bool is_plain(struct slice text)
+/* Read from bytes that have just been written, a stamp would stall the copy. Most are the same as the one before. */
+static char *put_stamp(char *at, uint64_t time_ms)
 {
-    return !text.size || scan_skip_plain_scalar(text.data, text.data + text.size) == text.data + text.size;
+    static _Thread_local char stamp[CLOCK_STAMP_SIZE];
+    static _Thread_local uint64_t stamped_ms = CLOCK_NEVER;
+    if (stamped_ms != time_ms)
+        memcpy(stamp, clock_stamp(time_ms), sizeof stamp);
+    stamped_ms = time_ms;
+    return mempcpy(at, stamp, sizeof stamp);
 }
 
-/* Returns the text itself, decoded. That is within the JSON unless it needs escapes, when it is kept at `*spare`. */
-static struct slice put_string(char **at, struct slice text, char **spare, struct buffer *scratch)
+static size_t names_size(const struct record *record)
 {
-    if (!*spare) {
-        *at = PUT_LITERAL(*at, "\"");
-        text = put(at, text);
-        *at = PUT_LITERAL(*at, "\"");
-        return text;
-    }
-    scratch->size = 0;
-    emit_quoted(scratch, text);
-    put(at, buffer_slice(scratch));
-    return put(spare, text);
+    return record->name.size + record->target.size + record->label.size;
 }
 
-struct message *message_new(const struct record *record, struct buffer *scratch)
+/* The record's names are copied as they are. There is room for `spare_size` bytes after the JSON. */
+static struct message *encode(const struct record *record, size_t spare_size)
 {
     static const char frame[] = "{'from':'','to':null,'type':'','payload':,'priority':'normal','timestamp':''";
     struct slice payload = record->value.size ? record->value : SLICE("null");
-    size_t names_size = record->name.size + record->target.size + record->label.size;
-    bool has_escapes = !is_plain(record->name) || !is_plain(record->target) || !is_plain(record->label);
-    size_t json_size_max = sizeof frame + CLOCK_STAMP_SIZE + payload.size + names_size * (has_escapes ? 6 : 1);
-    size_t size_class = (sizeof(struct message) + json_size_max + (has_escapes ? names_size : 0)) / CLASS_STEP + 1;
+    size_t size = sizeof frame + CLOCK_STAMP_SIZE + payload.size + names_size(record) + spare_size;
+    size_t size_class = (sizeof(struct message) + size) / CLASS_STEP + 1;
     struct message *message = take_block(size_class);
-    char *at = message->bytes, *spare = has_escapes ? at + json_size_max : NULL;
     message->references = 1;
     message->mailboxes = 0;
     message->size_class = (uint32_t)size_class;
     message->flags = (uint32_t)record->flags & ~(uint32_t)(FLAG_SEEN | FLAG_PARKED);
     message->id = record->id;
     message->time_ms = record->time_ms;
-    at = PUT_LITERAL(at, "{\"from\":");
-    message->from = put_string(&at, record->name, &spare, scratch);
-    at = record->target.size ? PUT_LITERAL(at, ",\"to\":") : PUT_LITERAL(at, ",\"to\":null");
-    message->to = record->target.size ? put_string(&at, record->target, &spare, scratch) : NO_SLICE;
-    at = PUT_LITERAL(at, ",\"type\":");
-    message->type = put_string(&at, record->label, &spare, scratch);
-    at = PUT_LITERAL(at, ",\"payload\":");
+    char *at = PUT_LITERAL(message->bytes, "{\"from\":\"");
+    message->from = put(&at, record->name);
+    at = record->target.size ? PUT_LITERAL(at, "\",\"to\":\"") : PUT_LITERAL(at, "\",\"to\":null");
+    message->to = put(&at, record->target);
+    at = record->target.size ? PUT_LITERAL(at, "\",\"type\":\"") : PUT_LITERAL(at, ",\"type\":\"");
+    message->type = put(&at, record->label);
+    at = PUT_LITERAL(at, "\",\"payload\":");
     message->payload = put(&at, payload);
     at = record->flags & FLAG_STEER ? PUT_LITERAL(at, ",\"priority\":\"steer\",\"timestamp\":\"")
                                     : PUT_LITERAL(at, ",\"priority\":\"normal\",\"timestamp\":\"");
-    at = PUT_LITERAL(mempcpy(at, clock_stamp(record->time_ms), CLOCK_STAMP_SIZE), "\"");
+    at = PUT_LITERAL(put_stamp(at, record->time_ms), "\"");
     message->json = (struct slice){ message->bytes, (size_t)(at - message->bytes) };
     return message;
+}
+
+/* The JSON gets the names with their escapes, and the names themselves are kept after it. */
+__attribute__((noinline)) static struct message *encode_escaped(const struct record *record, struct buffer *scratch)
+{
+    struct record escaped = *record;
+    struct slice *names[] = { &escaped.name, &escaped.target, &escaped.label };
+    size_t starts[COUNT_OF(names) + 1] = { 0 };
+    scratch->size = 0;
+    for (size_t index = 0; index < COUNT_OF(names); index++) {
+        emit_quoted(scratch, *names[index]);
+        starts[index + 1] = scratch->size;
+    }
+    for (size_t index = 0; index < COUNT_OF(names); index++)
+        *names[index] = (struct slice){ scratch->data + starts[index] + 1, starts[index + 1] - starts[index] - 2 };
+    struct message *message = encode(&escaped, names_size(record));
+    char *at = message->bytes + message->json.size;
+    message->from = put(&at, record->name);
+    message->to = put(&at, record->target);
+    message->type = put(&at, record->label);
+    return message;
+}
+
+struct message *message_new(const struct record *record, struct buffer *scratch)
+{
+    bool is_plain = scan_is_plain(record->name) && scan_is_plain(record->target) && scan_is_plain(record->label);
+    return is_plain ? encode(record, 0) : encode_escaped(record, scratch);
 }
 
 struct message *message_ref(struct message *message)
