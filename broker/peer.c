@@ -106,7 +106,7 @@ void peer_request_flush(struct peer *peer)
 {
     /* Mail is written before mere replies: its reader is waiting for it, and the sender is only waiting for them. */
     struct link *peers = &peer->broker->flushing_peers;
-    if (peer->has_fresh_mail)
+    if (peer->has_fresh_mail && peers->next != &peer->flushing)
         list_remove(&peer->flushing);
     list_append(peer->has_fresh_mail ? peers->next : peers, &peer->flushing);
     peer->has_fresh_mail = false;

@@ -76,7 +76,7 @@ enum frame_result frame_parse(struct slice input, size_t payload_max, struct fra
     return parse(input, 0, payload_max, frame);
 }
 
-enum frame_result frame_parse_masked(char *input, size_t size, size_t payload_max, struct frame *frame)
+inline enum frame_result frame_parse_masked(char *input, size_t size, size_t payload_max, struct frame *frame)
 {
     enum frame_result result = parse((struct slice){ input, size }, MASK_BIT, payload_max, frame);
     if (result != FRAME_READY)
@@ -108,7 +108,7 @@ static HOT_INLINE void append_header(struct buffer *out, enum opcode opcode, uin
     }
 }
 
-void frame_append_header(struct buffer *out, enum opcode opcode, size_t payload_size)
+inline void frame_append_header(struct buffer *out, enum opcode opcode, size_t payload_size)
 {
     append_header(out, opcode, payload_size, 0);
 }

@@ -16,7 +16,7 @@ void lane_fini(struct lane *lane)
     *lane = (struct lane){ 0 };
 }
 
-static size_t position_of(const struct lane *lane, uint64_t id)
+static inline size_t position_of(const struct lane *lane, uint64_t id)
 {
     size_t low = lane->head, high = lane->end;
     /* Acknowledgements ask for the oldest and deliveries for the newest, so both ends are tried first. */
@@ -51,7 +51,7 @@ static void make_room(struct lane *lane)
     lane->slots = memory_resize(lane->slots, lane->capacity * sizeof *lane->slots);
 }
 
-void lane_insert(struct lane *lane, struct slot slot)
+inline void lane_insert(struct lane *lane, struct slot slot)
 {
     if (lane->end == lane->capacity)
         make_room(lane);
@@ -64,7 +64,7 @@ void lane_insert(struct lane *lane, struct slot slot)
     lane->free_from = lesser(lane->free_from, slot.id);
 }
 
-void lane_remove(struct lane *lane, struct slot *slot)
+inline void lane_remove(struct lane *lane, struct slot *slot)
 {
     slot->message = NULL;
     lane->count--;
@@ -94,14 +94,14 @@ struct slot *lane_next(const struct lane *lane, struct slot *slot)
     return first_present(lane, (size_t)(slot - lane->slots) + 1);
 }
 
-struct slot *lane_find(const struct lane *lane, uint64_t id)
+inline struct slot *lane_find(const struct lane *lane, uint64_t id)
 {
     size_t position = position_of(lane, id);
     struct slot *slot = position < lane->end ? &lane->slots[position] : NULL;
     return slot && slot->id == id && slot->message ? slot : NULL;
 }
 
-struct slot *lane_first_free(struct lane *lane, uint64_t id)
+inline struct slot *lane_first_free(struct lane *lane, uint64_t id)
 {
     if (!lane->count)
         return NULL;

@@ -8,7 +8,7 @@ static struct lane *lane_for(struct member *member, uint64_t flags)
     return &member->mailbox.lanes[lane_kind_of(flags)];
 }
 
-static void put(struct session *session, struct member *member, uint64_t flags, struct slot slot)
+static inline void put(struct session *session, struct member *member, uint64_t flags, struct slot slot)
 {
     struct message *message = message_ref(slot.message);
     slot.id = message->id;
@@ -20,7 +20,7 @@ static void put(struct session *session, struct member *member, uint64_t flags, 
         session->mail_bytes += message->payload.size;
 }
 
-static void take_out(struct session *session, struct member *member, struct lane *lane, struct slot *slot)
+static inline void take_out(struct session *session, struct member *member, struct lane *lane, struct slot *slot)
 {
     struct message *message = slot->message;
     if (slot->holder)
@@ -77,7 +77,7 @@ void mailbox_apply_kept(struct session *session, const struct record *record)
     message_unref(slot.message);
 }
 
-static void advance(struct session *session, struct member *member, enum record_type type, uint64_t id)
+static inline void advance(struct session *session, struct member *member, enum record_type type, uint64_t id)
 {
     struct lane *lane;
     struct slot *slot = mailbox_find(member, id, &lane);
