@@ -6,6 +6,7 @@ Sizes are compared by the cost of one unit of work, so a ratio well above 1 show
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -138,20 +139,31 @@ def neighbour(harness: Harness) -> list[Row]:
         with harness.shoal(DURABILITY) as broker:
             return harness.load(broker, "ping-pong", DRIVER)
 
-    def beside_flood() -> Report:
+    def beside_flood(shares_broker: bool) -> Report:
+        """A flood on a broker of its own competes only for the cores."""
         duration = f"{harness.seconds + 2 * FLOOD_LEAD_S:.3f}"
         with (
             harness.shoal(DURABILITY) as broker,
-            harness.start_load(broker, "pairs", DRIVER, session="flood", duration=duration) as finish_flood,
+            nullcontext(broker) if shares_broker else harness.shoal(DURABILITY) as flooded,
+            harness.start_load(flooded, "pairs", DRIVER, session="flood", duration=duration) as finish_flood,
         ):
             time.sleep(FLOOD_LEAD_S)
             report = harness.load(broker, "ping-pong", DRIVER)
             finish_flood()
             return report
 
-    flooded, quiet = harness.interleave(beside_flood, alone)
-    work = "A quiet session's ping-pong p99 beside 8 pairs, 64 in flight"
-    return [Row(work, "µs", microseconds(flooded, "p99Ns"), "alone", microseconds(quiet, "p99Ns"))]
+    together, apart, quiet = harness.interleave(partial(beside_flood, True), partial(beside_flood, False), alone)
+    return [
+        Row(
+            f"A quiet session's ping-pong {label} beside {flood}",
+            "µs",
+            microseconds(beside, key),
+            "alone",
+            microseconds(quiet, key),
+        )
+        for flood, beside in (("8 pairs, 64 in flight", together), ("the same flood on another broker", apart))
+        for label, key in (("p50", "p50Ns"), ("p99", "p99Ns"))
+    ]
 
 
 MEASUREMENTS: dict[str, Callable[[Harness], list[Row]]] = {

@@ -104,6 +104,8 @@ static void on_turn(uv_prepare_t *turn)
         begin_serving(broker);
     if (broker->is_stopping && (!broker->store.is_up || journal_is_settled(&broker->store)))
         uv_stop(&broker->loop);
+    else
+        listeners_begin_turn(broker->listeners);
 }
 
 static bool is_idle(const struct broker *broker)

@@ -49,6 +49,7 @@ void connection_abandon(struct connection *connection)
     connection->is_dead = true;
     peer_fini(&connection->peer);
     http_forget(connection);
+    list_remove(&connection->queued);
 }
 
 void connection_pause(struct connection *connection, bool is_paused)

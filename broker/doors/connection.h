@@ -6,14 +6,16 @@
 
 #include <libwebsockets.h>
 
+#include "broker/doors/rota.h"
 #include "broker/peer.h"
 #include "common/frame_reader.h"
 
 struct connection {
     struct peer peer;
-    struct link link;
+    struct link link, queued;
+    struct rota *rota;
     struct lws *wsi;
-    struct buffer input;  /* The body that has partly arrived, or frames that came while the peer had to wait. */
+    struct buffer input;  /* The body that has partly arrived, or frames that have to wait. */
     struct buffer unsent; /* What was written, and the socket has not taken. */
     size_t unsent_from;
     struct exchange *exchange; /* The HTTP request being served. */
@@ -57,3 +59,7 @@ int handshake_event(struct connection *connection, enum lws_callback_reasons rea
 
 void http_forget(struct connection *connection);
 void websocket_receive(struct connection *connection, struct frame_input input);
+/* Runs a share of the frames that had to wait. */
+void websocket_resume(struct connection *connection);
+/* The socket is closing. Runs what came before that and was only waiting for its turn. */
+void websocket_finish(struct connection *connection);

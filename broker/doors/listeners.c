@@ -30,6 +30,7 @@ struct listeners {
     struct lws_vhost *vhost;
     struct listener tcp, local;
     struct link connections;
+    struct rota rota;
     size_t connections_max;
     const char *local_path;
 };
@@ -68,6 +69,9 @@ static int on_event(struct lws *wsi, enum lws_callback_reasons reason, void *use
         peer_request_flush(&connection->peer);
         return connection_write_unsent(connection) ? 0 : -1;
     case LWS_CALLBACK_RAW_CLOSE:
+        websocket_finish(connection);
+        connection_abandon(connection);
+        return 0;
     case LWS_CALLBACK_CLOSED_HTTP:
         connection_abandon(connection);
         return 0;
@@ -86,6 +90,7 @@ static void adopt(struct listeners *listeners, int descriptor)
         return;
     struct connection *connection = memory_zeroed(sizeof *connection);
     connection->wsi = wsi;
+    connection->rota = &listeners->rota;
     peer_init(&connection->peer, broker, &http_door);
     peer_set_deadline(&connection->peer, broker->settings.auth_timeout.value);
     list_append(&listeners->connections, &connection->link);
@@ -209,6 +214,7 @@ bool listeners_start(struct broker *broker, struct error *error)
     listeners->broker = broker;
     listeners->connections_max = descriptors - lesser(descriptors / 4, DESCRIPTORS_SPARED + descriptors / 16);
     list_init(&listeners->connections);
+    rota_init(&listeners->rota, &broker->loop);
     return listen_on_tcp(listeners, error) && listen_locally(listeners, error) && create_context(listeners, error);
 }
 
@@ -218,6 +224,11 @@ void listeners_accept(struct listeners *listeners)
     for (size_t index = 0; index < COUNT_OF(both); index++)
         if (!uv_is_active((uv_handle_t *)both[index]->watcher))
             uv_poll_start(both[index]->watcher, UV_READABLE, on_acceptable);
+}
+
+void listeners_begin_turn(struct listeners *listeners)
+{
+    rota_serve(&listeners->rota);
 }
 
 void listeners_stop(struct broker *broker)
@@ -238,6 +249,7 @@ void listeners_stop(struct broker *broker)
     peers_flush(broker);
     LIST_EACH (struct connection, connection, &listeners->connections, link)
         connection_abandon(connection);
+    rota_close(&listeners->rota);
     if (listeners->context)
         lws_context_destroy(listeners->context);
 }

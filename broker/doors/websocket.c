@@ -11,6 +11,10 @@ enum {
     STRANGER_MESSAGE_MAX = 64 * 1024,
     /* Past this only the latest ping is answered, as RFC 6455 allows. */
     PONG_BYTES_MAX = 4096,
+    /* Run at one go. Splitting what a client sent together splits its next requests too, so this is seldom reached. */
+    SHARE_FRAMES_MAX = 256,
+    /* While this much waits, no more is read. */
+    BACKLOG_BYTES_MAX = 64 * 1024,
 };
 
 static void run_message(struct peer *peer, struct slice text)
@@ -80,12 +84,17 @@ static void refuse_frame(struct connection *connection, enum frame_result result
     peer_dismiss(peer, CLOSE_TOO_LARGE, error.text);
 }
 
-/* Leaves in `input` what the peer is not ready for. */
+static bool must_wait(struct peer *peer)
+{
+    return !peer->is_closing && peer_must_wait(peer);
+}
+
+/* Leaves in `input` what is past its share, or what the peer is not ready for. */
 static void run_frames(struct connection *connection, struct frame_input *input)
 {
     struct peer *peer = &connection->peer;
-    while (connection->framing == FRAMES_FLOWING) {
-        if (input->size && !peer->is_closing && peer_must_wait(peer))
+    for (size_t count = 0; connection->framing == FRAMES_FLOWING; count++) {
+        if (input->size && (count >= SHARE_FRAMES_MAX || must_wait(peer)))
             return;
         uint64_t size_max =
             lesser(peer->broker->settings.request_bytes.value, peer->credential ? UINT64_MAX : STRANGER_MESSAGE_MAX);
@@ -93,6 +102,7 @@ static void run_frames(struct connection *connection, struct frame_input *input)
         enum frame_result result = frame_reader_next(&connection->frames, input, size_max, &frame);
         if (result == FRAME_INCOMPLETE)
             return;
+        connection->rota->request_count++;
         if (result == FRAME_READY)
             run_frame(connection, &frame);
         else
@@ -104,7 +114,7 @@ static void run_frames(struct connection *connection, struct frame_input *input)
 void websocket_receive(struct connection *connection, struct frame_input input)
 {
     broker_catch_up(connection->peer.broker, &connection->peer);
-    if (!connection->input.size)
+    if (!connection->input.size && rota_admit(connection->rota, connection, input.size))
         run_frames(connection, &input);
     if (!input.size)
         return;
@@ -112,7 +122,7 @@ void websocket_receive(struct connection *connection, struct frame_input input)
     peer_request_flush(&connection->peer);
 }
 
-static void run_backlog(struct connection *connection)
+void websocket_resume(struct connection *connection)
 {
     struct buffer *backlog = &connection->input;
     struct frame_input rest = { backlog->data, backlog->size };
@@ -120,6 +130,13 @@ static void run_backlog(struct connection *connection)
     buffer_drop_front(backlog, backlog->size - rest.size);
     if (!backlog->size)
         buffer_fini(backlog);
+    peer_request_flush(&connection->peer);
+}
+
+void websocket_finish(struct connection *connection)
+{
+    while (connection->input.size && !must_wait(&connection->peer))
+        websocket_resume(connection);
 }
 
 static bool write_pongs(struct connection *connection)
@@ -152,6 +169,7 @@ static void flush(struct peer *peer)
     bool has_failed = !write_released(peer);
     bool has_said_all = !connection_is_busy(connection) && !outbox_size(&peer->outbox);
     if (has_failed || (has_said_all && connection->framing == FRAMES_ENDED)) {
+        websocket_finish(connection);
         connection_close(connection);
         return;
     }
@@ -160,9 +178,10 @@ static void flush(struct peer *peer)
         connection_end_output(connection);
     if (!connection_is_busy(connection))
         peer_wrote(peer);
-    if (connection->input.size)
-        run_backlog(connection);
-    connection_pause(connection, connection->input.size);
+    bool is_held_up = connection->input.size && must_wait(peer);
+    if (connection->input.size && !is_held_up)
+        rota_join(connection->rota, connection);
+    connection_pause(connection, is_held_up || connection->input.size >= BACKLOG_BYTES_MAX);
 }
 
 static void expire(struct peer *peer)

@@ -1,6 +1,8 @@
 """The WebSocket door as RFC 6455 has it, and sockets that take only part of a write."""
 
 import json
+import os
+import signal
 import struct
 
 from clients import BINARY, CLOSE, HANDSHAKE, PING, PONG, TEXT, connect, frame, payloads, read_to_end, request
@@ -17,6 +19,12 @@ def post(body, *headers):
     text = json.dumps(body).encode()
     head = ["POST /rpc HTTP/1.1", "X-Session-Id: s", f"X-Auth-Token: {KEY}", f"Content-Length: {len(text)}", *headers]
     return "\r\n".join(head).encode() + b"\r\n\r\n" + text
+
+
+def notes(count):
+    """Messages to the orchestrator that count up, and ask for no reply."""
+    sends = ({"to": "orchestrator", "type": "t", "payload": number} for number in range(count))
+    return b"".join(frame(request("message.send", send, id=None)) for send in sends)
 
 
 def with_header(line):
@@ -137,6 +145,45 @@ class WebSocket(Case):
         self.assertEqual(
             [(reply["id"], reply["result"]["value"] == LARGE) for reply in replies], [(id, True) for id in range(40)]
         )
+
+    def while_the_broker_is_stopped(self, act):
+        self.broker.process.send_signal(signal.SIGSTOP)
+        try:
+            os.waitid(os.P_PID, self.broker.process.pid, os.WSTOPPED)
+            return act()
+        finally:
+            self.broker.process.send_signal(signal.SIGCONT)
+
+    def test_a_small_request_goes_ahead_of_bulk_which_stays_in_order(self):
+        senders, quiet = [self.broker.join("a") for _ in range(8)], self.broker.join("a")
+
+        def flood_then_ask():
+            for sender in senders:
+                sender.write(notes(200))
+            return quiet.start("session.get")
+
+        sent_before = quiet.finish(self.while_the_broker_is_stopped(flood_then_ask))["mailCount"]
+        self.assertLess(sent_before, 1600)
+        self.assertEqual(self.hear(1600), list(range(200)) * 8)
+
+    def test_bulk_that_waits_for_its_turn_is_run_though_its_socket_closes(self):
+        connection = connect(self.local)
+        connection.sendall(HANDSHAKE + frame(AUTH))
+        eventually(lambda: b'"ok"' in connection.recv(4096), "the reply to session.auth")
+
+        def send_and_close():
+            connection.sendall(frame(b"", PONG) * 2000 + notes(100))
+            connection.close()
+
+        self.while_the_broker_is_stopped(send_and_close)
+        self.assertEqual(self.hear(100), list(range(100)))
+
+    def hear(self, count):
+        heard = []
+        for _ in range(count):
+            heard.append(self.lead.notification())
+            self.lead.write(frame(request("message.ack", {"ids": [heard[-1]["id"]]}, id=None)))
+        return payloads(heard)
 
     def test_an_http_response_larger_than_the_socket_arrives_whole(self):
         self.lead.call("context.set", key="large", value=LARGE)
