@@ -84,13 +84,14 @@ static HOT_INLINE void deliver(const struct destination *to, const struct slice 
     }
 }
 
-static void deliver_result(const struct destination *to, struct slice result, struct slice handed)
+static HOT_INLINE void deliver_result(const struct destination *to, struct slice result, struct slice handed)
 {
     const struct slice parts[] = { SLICE(REPLY_START), to->id, SLICE(",\"result\":"), result, SLICE("}") };
     deliver(to, parts, COUNT_OF(parts), handed);
 }
 
-static void deliver_error(const struct destination *to, const struct error *error, struct slice details)
+__attribute__((cold)) static void deliver_error(const struct destination *to, const struct error *error,
+                                                struct slice details)
 {
     BUFFER_AUTO struct buffer text = { 0 };
     reply_emit_error(&text, to->id, error, details, to->peer->protocol);
@@ -132,7 +133,8 @@ static void on_overdue(uv_timer_t *timer)
     list_append(&parked->peer->broker->ready_calls, &parked->waiting);
 }
 
-static struct parked *parked_new(const struct call *call, const struct destination *to, struct slice request)
+__attribute__((noinline)) static struct parked *parked_new(const struct call *call, const struct destination *to,
+                                                           struct slice request)
 {
     struct parked *parked = memory_zeroed(sizeof *parked);
     *parked = (struct parked){ .peer = call->peer,
@@ -173,6 +175,16 @@ static void call_init(struct call *call, struct peer *peer, const struct envelop
                            .is_overdue = parked && parked->is_overdue };
     buffer_reset(call->result, RESULT_KEPT);
     buffer_append_byte(call->result, '{');
+}
+
+static void call_fini(struct call *call)
+{
+    /* Most calls have allocated nothing. */
+    if (!call->arena.blocks && !call->details.data && !call->handed.data)
+        return;
+    arena_fini(&call->arena);
+    buffer_fini(&call->details);
+    buffer_fini(&call->handed);
 }
 
 static bool execute(struct call *call, struct envelope *envelope, bool is_in_batch, bool has_waited)
@@ -217,9 +229,7 @@ static void run(struct peer *peer, struct batch *batch, struct envelope *envelop
     }
     if (parked)
         parked_free(parked);
-    arena_fini(&call.arena);
-    buffer_fini(&call.details);
-    buffer_fini(&call.handed);
+    call_fini(&call);
 }
 
 static void run_checked(struct peer *peer, struct batch *batch, struct slice request, struct parked *parked)

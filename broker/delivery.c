@@ -117,7 +117,7 @@ void delivery_observe(struct room *room, const struct record *record)
     }
 }
 
-static void check_peers(struct seat *seat)
+__attribute__((cold)) static void check_peers(struct seat *seat)
 {
     const struct member *member = seat->member;
     seat->needs_check = false;
@@ -141,7 +141,7 @@ static void serve_polls(struct seat *seat)
         parked_resume(poll);
 }
 
-static void push(struct peer *peer, const struct slot *slot)
+static HOT_INLINE void push(struct peer *peer, const struct slot *slot)
 {
     char ending[MESSAGE_ENDING_SIZE_MAX + 1];
     uint64_t deliveries = peer->reader.acknowledges ? greater(slot->deliveries, 1) : 0;

@@ -8,8 +8,7 @@
 
 void buffer_fini(struct buffer *buffer)
 {
-    if (buffer->data)
-        free(buffer->data);
+    free(buffer->data);
     *buffer = (struct buffer){ 0 };
 }
 

@@ -83,7 +83,7 @@ const char *scan_skip_plain(const char *at, const char *end)
     return skip_plain(at, end);
 }
 
-bool scan_is_plain(struct slice text)
+HOT_INLINE bool scan_is_plain(struct slice text)
 {
     if (!text.size)
         return true;
@@ -305,7 +305,7 @@ static HOT_INLINE bool next_value(struct scanner *scanner, struct json *value)
     return true;
 }
 
-bool scan_value(struct scanner *scanner, struct json *value)
+HOT_INLINE bool scan_value(struct scanner *scanner, struct json *value)
 {
     return !scanner->failure && next_value(scanner, value);
 }

@@ -18,7 +18,7 @@ static bool check_space(const struct session *session, const struct member *reci
                 recipient->name.data, mailbox->count, mailbox->bytes, limits->mailbox_messages, limits->mailbox_bytes);
 }
 
-static bool check_recipient(const struct session *session, const struct letter *letter, struct error *error)
+static HOT_INLINE bool check_recipient(const struct session *session, const struct letter *letter, struct error *error)
 {
     const struct member *recipient = member_find(session, letter->to);
     if (!recipient) {
