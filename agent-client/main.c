@@ -51,6 +51,6 @@ int main(int count, const char **words)
     if (count > 1 && strcmp(words[1], "monitor") == 0)
         return monitor_main((struct words){ words + 2, (size_t)count - 2 });
     if (count > 1 && strcmp(words[1], "supervise") == 0)
-        return supervisor_main();
+        return supervisor_main((struct words){ words + 2, (size_t)count - 2 });
     return program_run(&program, (struct words){ words + 1, (size_t)count - 1 });
 }

@@ -43,7 +43,7 @@ static bool admit_creator(struct peer *peer, enum credential credential, const s
 static bool admit_agent(struct peer *peer, struct room *room, const struct claim *claim, struct error *error)
 {
     struct member *agent = keyring_find_agent(&peer->broker->keyring, room->session, claim->name, claim->token);
-    if (!agent || agent->phase == PHASE_ENDED)
+    if (!agent || agent->phase == PHASE_ENDED || is_reserved(room->id))
         return fail(error, STATUS_UNAUTHORIZED, "Invalid token");
     take_seat(peer, CREDENTIAL_AGENT, room, agent, claim);
     return true;

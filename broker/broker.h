@@ -18,7 +18,7 @@ struct broker {
     const char *url;
 
     struct table rooms, actors, jobs;
-    uint64_t last_job_id;
+    uint64_t last_job_id, sweep_job_id, swept_ms;
     uintptr_t last_reader;
     size_t connection_count;
 

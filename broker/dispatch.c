@@ -1,5 +1,7 @@
 /* The one gate between every door and every handler. */
 #include "broker/call.h"
+#include "broker/secrets.h"
+#include "common/sandbox_files.h"
 
 static bool authenticate(struct call *call)
 {
@@ -51,6 +53,14 @@ static bool bind_arguments(struct call *call)
     return fields_check_required(fields, &call->args, call->error);
 }
 
+/* An actor makes a reserved session by writing to it, and the API key that of the standalone sandboxes by using it. */
+static bool may_change_reserved(const struct call *call, struct slice id)
+{
+    if (call->peer->credential == CREDENTIAL_ACTOR)
+        return is_reserved(id) && call->method->flags & METHOD_WRITES;
+    return call->method->flags & METHOD_STANDS_ALONE && slice_is(id, STANDALONE_SESSION);
+}
+
 /* The caller's own session. Under protocol 2, a caller with rights to all of them may name another. */
 static struct room *choose_room(struct call *call)
 {
@@ -61,16 +71,28 @@ static struct room *choose_room(struct call *call)
     if (peer->room && (!id.data || slice_equals(id, peer->room->id)))
         return peer->room;
     struct room *room = NULL;
+    if (!id.data && call->method->flags & METHOD_STANDS_ALONE)
+        id = SLICE(STANDALONE_SESSION);
     if (!id.data)
         error_set(call->error, STATUS_INVALID_PARAMS, "Missing sessionId");
     else if (!(peer->credential & (CREDENTIAL_API_KEY | CREDENTIAL_ACTOR)))
         error_set(call->error, STATUS_FORBIDDEN, "this token is for another session");
-    else if (!(room = room_find(call->broker, id)) && is_reserved(id) && peer->credential == CREDENTIAL_ACTOR &&
-             call->method->flags & METHOD_WRITES)
+    else if (!(room = room_find(call->broker, id)) && may_change_reserved(call, id))
         room = room_reserve(call->broker, id, call->error);
     else if (!room)
         error_set(call->error, STATUS_NOT_FOUND, "Session not found");
     return room;
+}
+
+/* Looking at an empty mailbox and moving on is a heartbeat, and no work. */
+static bool attend_to_sandbox(struct call *call)
+{
+    struct member *member = call->member;
+    unsigned flags = call->method->flags;
+    if ((flags & METHOD_WRITES && !(flags & METHOD_POLLS)) || call->args.wait.value || call->args.timeout.value)
+        member->active_ms = call->session->now_ms;
+    return !(flags & METHOD_WRITES && member->flags & FLAG_HAS_SECRETS && member_has_sandbox(member)) ||
+           secrets_redact(call, member);
 }
 
 static bool enter_session(struct call *call)
@@ -78,7 +100,7 @@ static bool enter_session(struct call *call)
     struct room *room = choose_room(call);
     if (!room || !room_check_usable(room, call->error))
         return false;
-    if (is_reserved(room->id) && call->method->flags & METHOD_WRITES && call->peer->credential != CREDENTIAL_ACTOR)
+    if (is_reserved(room->id) && call->method->flags & METHOD_WRITES && !may_change_reserved(call, room->id))
         return fail(call->error, STATUS_FORBIDDEN, "session '%s' is the broker's own; it can only be read",
                     room->id.data);
     call->room = room;
@@ -86,7 +108,7 @@ static bool enter_session(struct call *call)
     call->member = room == call->peer->room ? call->peer->seat->member : call->session->orchestrator;
     if (call->session->closed_ms && call->method->flags & METHOD_NEEDS_OPEN)
         return fail(call->error, STATUS_SESSION_CLOSED, "session '%s' is closed; it can only be read", room->id.data);
-    return true;
+    return !member_is_spawned(call->member) || attend_to_sandbox(call);
 }
 
 bool call_dispatch(struct call *call)

@@ -37,6 +37,8 @@ static const char *state_of(const struct member *member)
 {
     if (member->phase == PHASE_ENDED)
         return "ended";
+    if (member->flags & FLAG_ASLEEP)
+        return "asleep";
     if (member->completion.is_final)
         return "completed";
     return member->phase == PHASE_STARTING ? "starting" : member->phase == PHASE_RUNNING ? "running" : "registered";
@@ -62,4 +64,30 @@ void render_agent(const struct room *room, const struct member *member, struct b
     if (member->phase == PHASE_ENDED)
         emit_string(out, "endReason", member->ending.reason);
     emit_close(out, '}');
+}
+
+const char *sandbox_state(const struct member *member)
+{
+    if (member->phase == PHASE_ENDED)
+        return member_never_ran(member) || slice_is(member->ending.reason, "lost") ? "error" : "terminated";
+    return member->phase == PHASE_STARTING ? "creating" : member->flags & FLAG_ASLEEP ? "stopped" : "running";
+}
+
+void render_sandbox(const struct member *member, struct buffer *out)
+{
+    emit_string(out, "name", member->name);
+    emit_string(out, "sandboxId", member->sandbox_id);
+    emit_text(out, "state", sandbox_state(member));
+    emit_string(out, "provider", member->provider);
+    emit_time(out, "createdAt", member->joined_ms);
+    if (member->deadline_ms)
+        emit_time(out, "expiresAt", member->deadline_ms);
+    emit_number_if(out, "idleTimeoutMs", member->idle_ms);
+    if (member->description.size)
+        emit_raw(out, NULL, member->description);
+    if (member->phase != PHASE_ENDED)
+        return;
+    emit_time(out, "endedAt", member->ended_ms);
+    render_reason(member, out);
+    emit_string_if(out, "summary", member->completion.summary);
 }

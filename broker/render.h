@@ -9,3 +9,7 @@ void render_completion(const struct member *member, const char *key, struct buff
 void render_agent(const struct room *room, const struct member *member, struct buffer *out);
 /* Adds the counts of a mailbox to an open object. */
 void render_mailbox(const struct room *room, const struct member *member, struct buffer *out);
+/* "creating", "running", "stopped" while it sleeps, "terminated", or "error" for one that never ran or was lost. */
+const char *sandbox_state(const struct member *member);
+/* Adds members to an open object. */
+void render_sandbox(const struct member *member, struct buffer *out);

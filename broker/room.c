@@ -247,6 +247,7 @@ static void sweep(struct room *room)
 
 void rooms_sweep(struct broker *broker)
 {
+    sandboxes_tend(broker);
     for (size_t count = lesser(broker->rooms.count, SWEPT_AT_ONCE); count; count--) {
         struct room *room = CONTAINER_OF(broker->swept_rooms.next, struct room, swept);
         list_remove(&room->swept);

@@ -3,16 +3,19 @@
 #include "broker/actors.h"
 #include "common/clock.h"
 #include "common/emit.h"
+#include "common/sandbox_files.h"
 
-static void post(struct broker *broker, const char *method, struct buffer *params)
+/* Returns the job's id; 0 if there is no actor to take it. */
+static uint64_t post(struct broker *broker, const char *method, struct buffer *params)
 {
     struct error error;
     emit_close(params, '}');
-    actor_post(broker, PROVIDER_ACTOR, method, buffer_slice(params), &error);
+    const struct job *job = actor_post(broker, PROVIDER_ACTOR, method, buffer_slice(params), &error);
     buffer_fini(params);
+    return job ? job->id : 0;
 }
 
-static struct buffer identify(const struct room *room, const struct member *member)
+struct buffer sandbox_identify(const struct room *room, const struct member *member)
 {
     struct buffer params = { 0 };
     emit_open(&params, NULL, '{');
@@ -31,7 +34,8 @@ static void describe_start(struct room *room, const struct member *member, struc
     emit_open(params, "start", '{');
     emit_string(params, "provider", member->provider);
     emit_raw(params, "plan", buffer_slice(&plan));
-    emit_text(params, "token", keyring_agent_token(&broker->keyring, room->session, member).text);
+    if (!is_reserved(room->id))
+        emit_text(params, "token", keyring_agent_token(&broker->keyring, room->session, member).text);
     emit_text(params, "url", broker->url);
     emit_boolean(params, "isSubAgent", member->parent.size);
     emit_number(params, "logBytes", broker->settings.log_bytes.value);
@@ -40,12 +44,13 @@ static void describe_start(struct room *room, const struct member *member, struc
 }
 
 /* Starts the attempt if it has not started, and reports its end. */
-static void post_run(struct room *room, const struct member *member)
+static void post_run(struct room *room, struct member *member)
 {
-    struct buffer params = identify(room, member);
+    struct buffer params = sandbox_identify(room, member);
     if (member->phase == PHASE_STARTING)
         describe_start(room, member, &params);
-    post(room->broker, "provider.run", &params);
+    emit_number_if(&params, "idleMs", member->idle_ms);
+    member->watcher = post(room->broker, "provider.run", &params);
 }
 
 /* Waits for the start, so that the two jobs cannot pass each other. */
@@ -53,7 +58,7 @@ static void post_stop(struct room *room, const struct member *member)
 {
     if (member->phase != PHASE_RUNNING || !member->stop_reason.size)
         return;
-    struct buffer params = identify(room, member);
+    struct buffer params = sandbox_identify(room, member);
     emit_string(&params, "reason", member->stop_reason);
     post(room->broker, "provider.stop", &params);
 }
@@ -83,15 +88,52 @@ void sandboxes_remove_all(struct room *room)
             post_remove(room->broker, member->sandbox_id);
 }
 
+void sandboxes_adopt(struct broker *broker, bool is_dry_run, struct buffer *params)
+{
+    emit_open(params, NULL, '{');
+    emit_boolean(params, "dryRun", is_dry_run);
+    emit_open(params, "adopted", '[');
+    TABLE_EACH (struct room, room, &broker->rooms) {
+        if (!room_is_usable(room) || !room->session->live_sandboxes)
+            continue;
+        TABLE_EACH (struct member, member, &room->session->members) {
+            if (!member_has_sandbox(member) || table_find(&broker->jobs, table_number_key(&member->watcher)))
+                continue;
+            emit_string(params, NULL, member->sandbox_id);
+            if (is_dry_run)
+                continue;
+            post_run(room, member);
+            post_stop(room, member);
+        }
+    }
+    buffer_append_text(params, "]}");
+}
+
 void sandboxes_reconcile(struct broker *broker)
 {
-    TABLE_EACH (struct room, room, &broker->rooms)
-        TABLE_EACH (struct member, member, &room->session->members)
-            if (member_has_sandbox(member) && room_is_usable(room)) {
-                post_run(room, member);
-                post_stop(room, member);
-            }
-    struct buffer params = { 0 };
-    emit_open(&params, NULL, '{');
-    post(broker, "provider.sweep", &params);
+    BUFFER_AUTO struct buffer params = { 0 };
+    struct error error;
+    sandboxes_adopt(broker, false, &params);
+    const struct job *job = actor_post(broker, PROVIDER_ACTOR, "provider.sweep", buffer_slice(&params), &error);
+    broker->sweep_job_id = job ? job->id : 0;
+    broker->swept_ms = uv_now(&broker->loop);
+}
+
+static void forget_ended(struct room *room)
+{
+    struct session *session = room_session(room);
+    TABLE_EACH (struct member, member, &session->members)
+        if (member->phase == PHASE_ENDED && session->now_ms > member->ended_ms + room->broker->settings.retention.value)
+            member_unregister(session, member);
+}
+
+void sandboxes_tend(struct broker *broker)
+{
+    if (uv_now(&broker->loop) < broker->swept_ms + broker->settings.sweep_interval.value ||
+        table_find(&broker->jobs, table_number_key(&broker->sweep_job_id)))
+        return;
+    struct room *standalone = room_find(broker, SLICE(STANDALONE_SESSION));
+    if (standalone && room_is_usable(standalone))
+        forget_ended(standalone);
+    sandboxes_reconcile(broker);
 }

@@ -8,6 +8,14 @@
 
 #define PROVIDER_ACTOR "provider"
 
+/* An open object that tells the actor which attempt of which sandbox a job is about. */
+struct buffer sandbox_identify(const struct room *room, const struct member *member);
+
 void sandboxes_observe(struct room *room, const struct record *record);
 void sandboxes_remove_all(struct room *room);
+/* Has every live sandbox that no job watches watched again, and gives the parameters for the sweep that follows. */
+void sandboxes_adopt(struct broker *broker, bool is_dry_run, struct buffer *params);
+/* Both of those, when an actor attaches. */
 void sandboxes_reconcile(struct broker *broker);
+/* The same at regular intervals; and standalone sandboxes that ended long ago are forgotten. */
+void sandboxes_tend(struct broker *broker);

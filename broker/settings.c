@@ -39,7 +39,9 @@ const struct option_row settings_rows[] = {
     { "store-timeout", "TIME", OPTION_DURATION, AT(store_timeout), "silence after which Redis counts as down (3s)" },
     { "keep-alive", "TIME", OPTION_DURATION, AT(keep_alive), "between keep-alives on an event stream (15s)" },
     { "session-idle", "TIME", OPTION_DURATION, AT(session_idle), "before an unused session is closed (24h)" },
-    { "retention", "TIME", OPTION_DURATION, AT(retention), "before a closed session is deleted (7d)" },
+    { "retention", "TIME", OPTION_DURATION, AT(retention),
+      "before a closed session or an ended sandbox is deleted (7d)" },
+    { "sweep-interval", "TIME", OPTION_DURATION, AT(sweep_interval), "between sweeps for orphaned sandboxes (1m)" },
     { 0 },
 };
 
@@ -87,6 +89,7 @@ static bool resolve_numbers(struct settings *settings, struct error *error)
         { AT(auth_timeout), 10000 },
         { AT(store_timeout), 3000 },
         { AT(keep_alive), 15000 },
+        { AT(sweep_interval), 60000 },
         { AT(session_idle), 24 * hour_ms },
         { AT(retention), hour_ms * 24 * 7 },
         { AT(agents), .limit = &limits->agents },

@@ -15,7 +15,7 @@ struct settings {
     bool open_sessions, event_stream, until_idle, no_busy_poll;
     struct number request_bytes, depth, sessions, agents, mailbox_messages, mailbox_bytes, data_items, data_bytes;
     struct number history_items, history_bytes, idempotency_keys, delivery_tries, log_bytes, snapshot_bytes;
-    struct number ack_timeout, auth_timeout, store_timeout, keep_alive, session_idle, retention;
+    struct number ack_timeout, auth_timeout, store_timeout, keep_alive, session_idle, retention, sweep_interval;
 
     /* Filled in by settings_resolve. */
     enum durability durability;

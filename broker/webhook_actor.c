@@ -1,9 +1,9 @@
 #include "broker/webhook_actor.h"
 
-#include <curl/curl.h>
 #include <inttypes.h>
 #include <openssl/hmac.h>
 
+#include "common/actor_http.h"
 #include "common/clock.h"
 #include "common/encoding.h"
 #include "common/fields.h"
@@ -63,22 +63,6 @@ static size_t discard(char *bytes, size_t size, size_t count, void *context)
     return size * count;
 }
 
-/* Like curl_easy_perform, but it ends at once if the job is cancelled. */
-static CURLcode perform(CURL *transfer, const struct actor_job *job)
-{
-    CURLM *multi = curl_multi_init();
-    struct curl_waitfd cancelled = { job->cancelled, CURL_WAIT_POLLIN, 0 };
-    int running = 1, queued;
-    curl_multi_add_handle(multi, transfer);
-    while (!cancelled.revents && curl_multi_perform(multi, &running) == CURLM_OK && running)
-        curl_multi_poll(multi, &cancelled, 1, POST_TIMEOUT_MS, NULL);
-    const CURLMsg *outcome = curl_multi_info_read(multi, &queued);
-    CURLcode code = outcome ? outcome->data.result : CURLE_ABORTED_BY_CALLBACK;
-    curl_multi_remove_handle(multi, transfer);
-    curl_multi_cleanup(multi);
-    return code;
-}
-
 static bool run_post(struct actor_job *job)
 {
     struct post post = { 0 };
@@ -95,7 +79,7 @@ static bool run_post(struct actor_job *job)
     curl_easy_setopt(transfer, CURLOPT_POSTFIELDS, post.body.text.data);
     curl_easy_setopt(transfer, CURLOPT_POSTFIELDSIZE, (long)post.body.text.size);
     curl_easy_setopt(transfer, CURLOPT_WRITEFUNCTION, discard);
-    CURLcode code = perform(transfer, job);
+    CURLcode code = http_perform(transfer, job->cancelled);
     long status = 0;
     curl_easy_getinfo(transfer, CURLINFO_RESPONSE_CODE, &status);
     curl_easy_cleanup(transfer);

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <netdb.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/un.h>
@@ -92,4 +93,28 @@ int address_listen(const struct address *address)
          bind(listener, (const struct sockaddr *)&address->storage, address->size) < 0 || listen(listener, 4096) < 0))
         descriptor_close(&listener);
     return listener;
+}
+
+struct address address_on_loopback(int family, unsigned port)
+{
+    struct sockaddr_in older = { AF_INET, htons((uint16_t)port), { htonl(INADDR_LOOPBACK) } };
+    struct sockaddr_in6 newer = { AF_INET6, htons((uint16_t)port), .sin6_addr = IN6ADDR_LOOPBACK_INIT };
+    struct address address = { .size = family == AF_INET ? sizeof older : sizeof newer, .directory = -1 };
+    memcpy(&address.storage, family == AF_INET ? (void *)&older : (void *)&newer, address.size);
+    return address;
+}
+
+int listen_on_loopback(unsigned *port, struct error *error)
+{
+    struct address address = address_on_loopback(AF_INET, *port);
+    int listener = address_listen(&address);
+    /* Accepted sockets inherit it. */
+    if (listener >= 0 && setsockopt(listener, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) == 0 &&
+        getsockname(listener, (struct sockaddr *)&address.storage, &address.size) == 0) {
+        *port = ntohs(((struct sockaddr_in *)&address.storage)->sin_port);
+        return listener;
+    }
+    error_set_errno(error, "cannot listen on port %u", *port);
+    descriptor_close(&listener);
+    return -1;
 }

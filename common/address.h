@@ -25,5 +25,9 @@ bool address_of_path(const char *path, struct address *address, struct error *er
 const char *address_path(const struct address *address);
 bool address_is_loopback(const struct address *address);
 void address_fini(struct address *address);
+/* AF_INET or AF_INET6. */
+struct address address_on_loopback(int family, unsigned port);
 /* A non-blocking listening socket, or -1 with errno set. */
 int address_listen(const struct address *address);
+/* The same on 127.0.0.1. Port 0 becomes the one that was picked. */
+int listen_on_loopback(unsigned *port, struct error *error);

@@ -37,6 +37,8 @@ static const struct {
     [STATUS_STORE_UNAVAILABLE] = { "store_unavailable", CODE_REFUSED },
     [STATUS_UNAVAILABLE] = { "unavailable", CODE_REFUSED },
     [STATUS_TIMED_OUT] = { "timed_out", CODE_REFUSED },
+    [STATUS_WRONG_STATE] = { "wrong_state", CODE_REFUSED },
+    [STATUS_OUTCOME_UNKNOWN] = { "outcome_unknown", CODE_REFUSED },
     [STATUS_INTERRUPTED] = { "interrupted", CODE_REFUSED },
     [STATUS_NO_MEMORY] = { "no_memory", CODE_REFUSED },
     [STATUS_FAILED] = { "failed", CODE_REFUSED },

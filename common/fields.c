@@ -12,7 +12,7 @@ static const struct {
     [FIELD_OBJECT] = { KIND_OBJECT, "an object" },
 };
 
-const struct field *fields_find(const struct field *fields, struct json key)
+HOT_INLINE const struct field *fields_find(const struct field *fields, struct json key)
 {
     for (const struct field *field = fields; field->name.data; field++)
         if (scan_string_is(key, field->name))
@@ -45,7 +45,8 @@ static bool convert(enum field_type type, struct json value, void *place, struct
     }
 }
 
-bool field_store(const struct field *field, struct json value, void *target, struct arena *arena, struct error *error)
+HOT_INLINE bool field_store(const struct field *field, struct json value, void *target, struct arena *arena,
+                            struct error *error)
 {
     if (field->type != FIELD_ANY && value.kind == KIND_NULL)
         value = (struct json){ 0 };
@@ -70,7 +71,7 @@ static bool is_given(const struct field *field, const void *place)
     }
 }
 
-bool fields_check_required(const struct field *fields, const void *target, struct error *error)
+HOT_INLINE bool fields_check_required(const struct field *fields, const void *target, struct error *error)
 {
     for (const struct field *field = fields; field->name.data; field++)
         if (field->required && !is_given(field, (const char *)target + field->offset))

@@ -12,6 +12,7 @@
 
 enum {
     READ_SIZE = 64 * 1024,
+    JSON_FILE_MAX = 1 << 20,
 };
 
 void descriptor_close(int *descriptor)
@@ -85,17 +86,57 @@ bool file_replace(int directory, const char *name, struct slice content, struct 
     return true;
 }
 
-bool directory_make(const char *path, struct error *error)
+static bool make_with_parents(const char *path, mode_t mode, struct error *error)
 {
     ARENA_AUTO struct arena arena = { 0 };
     char *partial = arena_format(&arena, "%s/", path);
     for (char *slash = strchr(partial + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
-        if (mkdir(partial, 0700) < 0 && errno != EEXIST)
+        if (mkdir(partial, mode) < 0 && errno != EEXIST)
             return fail_errno(error, "cannot make the directory %s", partial);
         *slash = '/';
     }
     return true;
+}
+
+bool directory_make(const char *path, struct error *error)
+{
+    return make_with_parents(path, 0700, error);
+}
+
+bool directory_make_shared(const char *path, struct error *error)
+{
+    return make_with_parents(path, 0755, error);
+}
+
+bool file_write(const char *path, struct slice content)
+{
+    DESCRIPTOR_AUTO int file = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    return file >= 0 && descriptor_write_all(file, content);
+}
+
+bool fail_file(struct error *error, const char *action, const char *path)
+{
+    return fail(error, errno == ENOENT ? STATUS_NOT_FOUND : STATUS_FAILED, "%s %s: %s", action, path, strerror(errno));
+}
+
+bool file_counts_oom_kills(const char *path)
+{
+    BUFFER_AUTO struct buffer content = { 0 };
+    struct error ignored;
+    file_read(AT_FDCWD, path, JSON_FILE_MAX, &content, &ignored);
+    const char *line = strstr(buffer_text(&content), "\noom_kill ");
+    return line && line[strlen("\noom_kill ")] != '0';
+}
+
+struct json file_read_json(const char *path, struct arena *arena)
+{
+    BUFFER_AUTO struct buffer content = { 0 };
+    struct error ignored;
+    struct json json;
+    file_read(AT_FDCWD, path, JSON_FILE_MAX, &content, &ignored);
+    scan_document(slice_of(arena_text(arena, buffer_slice(&content))), &json);
+    return json;
 }
 
 bool path_is_within(const char *path, const char *directory)

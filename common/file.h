@@ -5,6 +5,7 @@
 
 #include "common/buffer.h"
 #include "common/error.h"
+#include "common/scan.h"
 
 #define DESCRIPTOR_AUTO __attribute__((cleanup(descriptor_close)))
 
@@ -24,5 +25,15 @@ bool file_read(int directory, const char *path, size_t size_max, struct buffer *
 bool file_replace(int directory, const char *name, struct slice content, struct error *error);
 /* Makes the directory and its missing parents, with mode 0700. */
 bool directory_make(const char *path, struct error *error);
+/* The same with mode 0755. */
+bool directory_make_shared(const char *path, struct error *error);
+/* Writes a small file in place, made with mode 0600 if it is missing; not synced. False with errno set. */
+bool file_write(const char *path, struct slice content);
+/* "ACTION PATH: errno's meaning", with STATUS_NOT_FOUND for a missing one. Returns false. */
+bool fail_file(struct error *error, const char *action, const char *path);
+/* Whether a cgroup's memory.events or memory.oom_control tells of a process that was killed for lack of memory. */
+bool file_counts_oom_kills(const char *path);
+/* The JSON in a small file, in the arena; absent if it is missing or is not JSON. */
+struct json file_read_json(const char *path, struct arena *arena);
 /* Whether a canonical path is the canonical `directory` or lies below it. */
 bool path_is_within(const char *path, const char *directory);

@@ -24,6 +24,22 @@ void words_add_all(struct words *words, const char *const *others, struct arena 
         words_add(words, *others, arena);
 }
 
+bool words_have(struct words words, const char *word)
+{
+    for (size_t index = 0; index < words.count; index++)
+        if (strcmp(words.items[index], word) == 0)
+            return true;
+    return false;
+}
+
+struct words words_of(struct json array, struct arena *arena)
+{
+    struct words words = { 0 };
+    SCAN_EACH (entry, array)
+        words_add(&words, scan_text(entry.value, arena), arena);
+    return words;
+}
+
 void words_emit(struct words words, const char *key, struct buffer *out)
 {
     emit_open(out, key, '[');

@@ -34,6 +34,9 @@ void words_add(struct words *words, const char *word, struct arena *arena);
 /* Adds each of its arguments. */
 #define WORDS_ADD(words, arena, ...) words_add_all(words, (const char *const[]){ __VA_ARGS__, NULL }, arena)
 void words_add_all(struct words *words, const char *const *others, struct arena *arena);
+bool words_have(struct words words, const char *word);
+/* The strings of a JSON array. */
+struct words words_of(struct json array, struct arena *arena);
 /* As a JSON array. */
 void words_emit(struct words words, const char *key, struct buffer *out);
 

@@ -15,23 +15,22 @@
 
 enum {
     CLOSE_RANGE_CALL = 436, /* The same on every architecture; musl has no wrapper. */
-    CLOSE_RANGE_ON_EXEC = 4,
 };
 
-static bool place_descriptors(const struct process_plan *plan)
+bool process_place_descriptors(const int *descriptors, int count)
 {
     /* Everything first moves out of the way, since a source may sit on another's destination. */
-    int moved[PROCESS_DESCRIPTORS_MAX], count = plan->descriptor_count;
+    int moved[PROCESS_DESCRIPTORS_MAX];
     for (int index = 0; index < count; index++) {
-        int source = plan->descriptors[index] < 0 ? open("/dev/null", O_RDWR | O_CLOEXEC) : plan->descriptors[index];
-        moved[index] = fcntl(source, F_DUPFD_CLOEXEC, PROCESS_DESCRIPTORS_MAX);
+        int source = descriptors[index] < 0 ? open("/dev/null", O_RDWR | O_CLOEXEC) : descriptors[index];
+        moved[index] = fcntl(source, F_DUPFD_CLOEXEC, count);
     }
     for (int index = 0; index < count; index++)
         if (dup2(moved[index], index) < 0)
             return false;
-    if (syscall(CLOSE_RANGE_CALL, count, ~0u, CLOSE_RANGE_ON_EXEC) < 0)
+    if (syscall(CLOSE_RANGE_CALL, count, ~0u, 0) < 0)
         for (long descriptor = sysconf(_SC_OPEN_MAX) - 1; descriptor >= count; descriptor--)
-            fcntl((int)descriptor, F_SETFD, FD_CLOEXEC);
+            close((int)descriptor);
     return true;
 }
 
@@ -43,8 +42,9 @@ static void become(const struct process_plan *plan, pid_t parent)
     for (int number = 1; number < NSIG; number++)
         sigaction(number, &(struct sigaction){ .sa_handler = SIG_DFL }, NULL);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    if ((plan->new_session && setsid() < 0) || (plan->directory && chdir(plan->directory) < 0) ||
-        !place_descriptors(plan))
+    if ((plan->new_session && setsid() < 0) || (plan->prepare && !plan->prepare(plan->context)) ||
+        (plan->directory && chdir(plan->directory) < 0) ||
+        !process_place_descriptors(plan->descriptors, plan->descriptor_count))
         return;
     if (plan->signal_when_orphaned && (prctl(PR_SET_PDEATHSIG, plan->signal_when_orphaned) < 0 || getppid() != parent))
         return;

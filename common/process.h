@@ -7,7 +7,7 @@
 #include "common/memory.h"
 
 enum {
-    PROCESS_DESCRIPTORS_MAX = 48,
+    PROCESS_DESCRIPTORS_MAX = 96,
 };
 
 struct process_plan {
@@ -19,10 +19,15 @@ struct process_plan {
     int descriptor_count;
     bool new_session;
     int signal_when_orphaned; /* Sent when the starting thread ends; 0 for none. */
+    /* Optional. Runs in the child, which shares this process's memory, so it may only make system calls. */
+    bool (*prepare)(const void *context);
+    const void *context;
 };
 
 /* Returns once the program runs, with default signal handling; -1 if it cannot, with STATUS_NOT_FOUND if missing. */
 pid_t process_start(const struct process_plan *plan, struct error *error);
+/* Makes these this process's 0, 1, 2 and so on, with /dev/null for -1, and closes every other. */
+bool process_place_descriptors(const int *descriptors, int count);
 /* Waits, and returns the status as waitpid gives it. */
 int process_wait(pid_t process);
 /* From now on SIGINT, SIGTERM and SIGHUP arrive on a descriptor, and so does SIGCHLD after the second call. */

@@ -42,26 +42,66 @@ static void emit_piece(struct piece_header header, struct slice bytes, struct bu
     emit_close(out, '}');
 }
 
+static bool is_sound(struct piece_header header)
+{
+    return header.stream >= STREAM_OUTPUT && header.stream <= STREAM_OMITTED && header.size <= PIECE_SIZE_MAX;
+}
+
+bool piece_take(struct slice *pieces, struct piece_header *header, struct slice *bytes)
+{
+    if (pieces->size < sizeof *header)
+        return false;
+    memcpy(header, pieces->data, sizeof *header);
+    if (!is_sound(*header) || pieces->size - sizeof *header < header->size)
+        return false;
+    *bytes = (struct slice){ pieces->data + sizeof *header, header->size };
+    *pieces = slice_after(*pieces, sizeof *header + header->size);
+    return true;
+}
+
+size_t pieces_emit(struct slice pieces, struct buffer *out)
+{
+    struct piece_header header;
+    struct slice rest = pieces;
+    for (struct slice bytes; piece_take(&rest, &header, &bytes);)
+        emit_piece(header, bytes, out);
+    return pieces.size - rest.size;
+}
+
+static bool read_from(const struct sandbox *sandbox, uint64_t offset, struct buffer *bytes)
+{
+    DESCRIPTOR_AUTO int file = open(SANDBOX_PATH(sandbox, OUTPUT_FILE), O_RDONLY | O_CLOEXEC);
+    bytes->size = 0;
+    ssize_t size = file < 0 ? -1 : pread(file, buffer_reserve(bytes, READ_AT_ONCE), READ_AT_ONCE, (off_t)offset);
+    bytes->size = size < 0 ? 0 : (size_t)size;
+    return size >= 0 || errno == ENOENT;
+}
+
 bool output_read(const struct sandbox *sandbox, uint64_t *offset, struct buffer *out, struct error *error)
 {
-    DESCRIPTOR_AUTO int file =
-        open(arena_format(sandbox->arena, "%s/" OUTPUT_FILE, sandbox->directory), O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        return errno == ENOENT || fail_errno(error, "cannot read the output");
     BUFFER_AUTO struct buffer bytes = { 0 };
-    ssize_t size = pread(file, buffer_reserve(&bytes, READ_AT_ONCE), READ_AT_ONCE, (off_t)*offset);
-    if (size < 0)
+    struct piece_header first = { STREAM_OUTPUT };
+    if (!read_from(sandbox, *offset, &bytes))
         return fail_errno(error, "cannot read the output");
-    struct piece_header header;
-    for (struct slice rest = { bytes.data, (size_t)size }; rest.size >= sizeof header;) {
-        memcpy(&header, rest.data, sizeof header);
-        if (header.stream < STREAM_OUTPUT || header.stream > STREAM_OMITTED || header.size > PIECE_SIZE_MAX)
-            return fail(error, STATUS_INVALID_PARAMS, "offset %" PRIu64 " is not one that this call returned", *offset);
-        if (rest.size - sizeof header < header.size)
-            break;
-        emit_piece(header, (struct slice){ rest.data + sizeof header, header.size }, out);
-        rest = slice_after(rest, sizeof header + header.size);
-        *offset += sizeof header + header.size;
-    }
+    if (bytes.size >= sizeof first)
+        memcpy(&first, bytes.data, sizeof first);
+    if (!is_sound(first))
+        return fail(error, STATUS_INVALID_PARAMS, "offset %" PRIu64 " is not one that this call returned", *offset);
+    *offset += pieces_emit(buffer_slice(&bytes), out);
     return true;
+}
+
+void output_read_end(const struct sandbox *sandbox, size_t size_max, struct buffer *out)
+{
+    BUFFER_AUTO struct buffer block = { 0 };
+    /* Pieces can be told apart only from the start. */
+    for (uint64_t offset = 0, taken = 1; taken && read_from(sandbox, offset, &block); offset += taken) {
+        struct piece_header header;
+        struct slice rest = buffer_slice(&block);
+        for (struct slice bytes; piece_take(&rest, &header, &bytes);)
+            buffer_append(out, header.stream == STREAM_OMITTED ? NO_SLICE : bytes);
+        buffer_drop_front(out, out->size > size_max ? out->size - size_max : 0);
+        taken = block.size - rest.size;
+    }
+    out->size -= out->size && out->data[out->size - 1] == '\n';
 }

@@ -1,29 +1,69 @@
-/* What an agent is to run, and what of the host it may see. */
+/* What a sandbox is to run, and everything it is granted. */
 #pragma once
 
 #include "common/options.h"
 
 enum {
     MOUNTS_MAX = 32,
+    VOLUMES_MAX = 16,
+    PORTS_MAX = 16,
+    SECRETS_MAX = 64,
+    SKILLS_MAX = 100,
+    HOSTS_MAX = 256,
 };
 
 struct mount {
-    const char *host, *guest;
+    const char *host, *guest; /* For a volume, `host` is its name. */
     bool is_read_only;
 };
 
-struct plan {
-    struct words command;
-    struct words environment; /* NAME=VALUE */
-    const char *directory;    /* NULL for the provider's own choice. */
-    struct mount mounts[MOUNTS_MAX];
-    size_t mount_count;
+struct port {
+    unsigned host, guest; /* Host port 0 is any free one. */
 };
 
-/* From the members `command`, `env`, `cwd` and `mounts` of an object. */
+struct secret {
+    const char *name, *value;
+    const char *upstream; /* If set, the sandbox gets a placeholder, and the gateway adds the value. */
+};
+
+/* 0 is no limit. */
+struct resources {
+    uint64_t millicores, memory_mb, processes;
+};
+
+/* Every text may be NULL, for the provider's own choice. */
+struct plan {
+    struct words command;     /* Empty for a sandbox that only takes execs. */
+    struct words environment; /* NAME=VALUE */
+    const char *directory, *image, *snapshot, *user;
+    const char *network; /* "none" or "host" */
+    struct words hosts, skills;
+    struct resources resources;
+    struct mount mounts[MOUNTS_MAX], volumes[VOLUMES_MAX];
+    struct port ports[PORTS_MAX];
+    struct secret secrets[SECRETS_MAX];
+    size_t mount_count, volume_count, port_count, secret_count;
+};
+
+/* From the members of an object for which plan_has_field is true. */
 bool plan_read(struct json object, struct plan *plan, struct arena *arena, struct error *error);
 bool plan_has_field(struct json key);
 /* Adds an element that plan_read turns back into the same plan. */
 void plan_emit(const struct plan *plan, struct buffer *out);
-/* A sub-agent names its mounts by where its parent sees them. Turns those into the host's paths, or refuses. */
+/* Adds, to an open object, the members that hold nothing secret and are worth showing. */
+void plan_describe(const struct plan *plan, struct buffer *out);
+/* Gives a sub-agent what it inherits, turns its mounts into the host's paths, and refuses what its parent lacks. */
 bool plan_confine(struct plan *plan, const struct plan *parent, struct error *error);
+
+struct words plan_secret_values(const struct plan *plan, struct arena *arena);
+
+static inline bool plan_has_host_network(const struct plan *plan)
+{
+    return slice_is(slice_of(plan->network), "host");
+}
+
+/* Also for an exec: an array of words, or a line for the shell; and an object of variables. */
+bool plan_read_command(struct json json, struct words *command, struct arena *arena, struct error *error);
+bool plan_read_environment(struct json object, struct words *environment, struct arena *arena, struct error *error);
+/* For volumes, snapshots and users, whose names become parts of paths and URLs. */
+bool check_plain_name(const char *name, const char *what, struct error *error);

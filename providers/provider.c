@@ -1,9 +1,26 @@
 #include "providers/provider.h"
 
+#include "common/emit.h"
+#include "providers/docker/docker.h"
 #include "providers/local/local.h"
 #include "providers/process/process.h"
 
-const struct provider *const providers[] = { &local_provider, &process_provider, NULL };
+const struct provider *const providers[] = { &local_provider, &docker_provider, &process_provider, NULL };
+
+/* In the order of their bits. */
+static const struct {
+    const char *name, *covers;
+} capabilities[] = {
+    { "exec.stream", "streamed exec" },
+    { "terminal", "terminals" },
+    { "port.expose", "exposing ports" },
+    { "sleep", "sleep and wake" },
+    { "snapshot", "snapshots" },
+    { "volumes", "volumes" },
+    { "isolation", "mounts, images, users, skills or a closed network" },
+    { "resources", "limits on CPU, memory or processes" },
+    { "exec.user", "more than one user" },
+};
 
 const struct provider *provider_find(const char *name)
 {
@@ -13,18 +30,44 @@ const struct provider *provider_find(const char *name)
     return *provider;
 }
 
+bool provider_check(const struct provider *provider, unsigned needed, struct error *error)
+{
+    unsigned missing = needed & ~provider->capabilities;
+    return !missing || fail(error, STATUS_UNSUPPORTED, "the %s provider does not support %s", provider->name,
+                            capabilities[__builtin_ctz(missing)].covers);
+}
+
+static unsigned needs_of(const struct plan *plan)
+{
+    const struct resources *resources = &plan->resources;
+    bool needs_walls = plan->mount_count || plan->image || plan->user || plan->skills.count || plan->hosts.count ||
+                       (plan->network && !plan_has_host_network(plan));
+    return (needs_walls ? CAN_ISOLATE : 0) | (plan->port_count ? CAN_EXPOSE : 0) | (plan->snapshot ? CAN_SNAPSHOT : 0) |
+           (plan->volume_count ? CAN_KEEP_VOLUMES : 0) |
+           (resources->millicores || resources->memory_mb || resources->processes ? CAN_LIMIT : 0) |
+           (plan->user && strchr(plan->user, ':') ? CAN_SWITCH_USERS : 0);
+}
+
 const struct provider *provider_choose(const char *name, const struct plan *plan, struct error *error)
 {
     const struct provider *provider = name ? provider_find(name) : providers[0];
-    if (provider && (provider->can_mount || !plan->mount_count))
-        return provider;
+    if (provider)
+        return provider_check(provider, needs_of(plan), error) ? provider : NULL;
     BUFFER_AUTO struct buffer names = { 0 };
     for (const struct provider *const *other = providers; *other; other++)
         buffer_format(&names, "%s%s", names.size ? ", " : "", (*other)->name);
-    if (provider)
-        error_set(error, STATUS_UNSUPPORTED, "the %s provider does not support mounts", provider->name);
-    else
-        error_set(error, STATUS_UNSUPPORTED, "there is no provider '%.100s'; the providers are: %s", name,
-                  buffer_text(&names));
+    error_set(error, STATUS_UNSUPPORTED, "there is no provider '%.100s'; the providers are: %s", name,
+              buffer_text(&names));
     return NULL;
+}
+
+void provider_describe(const struct provider *provider, struct buffer *out)
+{
+    emit_open(out, NULL, '{');
+    emit_text(out, "name", provider->name);
+    emit_open(out, "capabilities", '[');
+    for (size_t bit = 0; bit < COUNT_OF(capabilities); bit++)
+        if (provider->capabilities & 1u << bit)
+            emit_text(out, NULL, capabilities[bit].name);
+    buffer_append_text(out, "]}");
 }

@@ -1,37 +1,55 @@
-/* A provider is somewhere to compute. Callers ask what one can do, never what it is called. */
+/*
+ * A provider is somewhere to compute. It brings a supervisor to life in a sandbox, and the supervisor does the rest in
+ * the same way everywhere. Callers ask what a provider can do, never what it is called.
+ */
 #pragma once
 
-#include "common/process.h"
+#include "common/sandbox_files.h"
 #include "providers/plan.h"
 
 enum {
     SANDBOX_ID_SIZE = 16, /* Hexadecimal digits. */
+    /* For an exec that is answered in one piece: less than the broker waits for any job. */
+    EXEC_TIMEOUT_MAX_MS = 50 * 60 * 1000,
 };
 
-/* One attempt on its way to running. The actor fills in the first part, and the provider the second. */
-struct launch {
-    struct arena *arena;
-    const struct plan *plan;
-    const char *data_dir, *directory; /* The second is the sandbox's own, on the host. */
-    const char *agent_program;        /* shoal-agent, on the host. */
-    bool refuses_links;               /* An agent has had the chance to put a link in a mount's path. */
-
-    struct words monitor_options;
-    struct words wrapper;            /* Runs shoal-agent, which is its last word, in the sandbox. */
-    int descriptors[MOUNTS_MAX + 4]; /* For the wrapper, from DESCRIPTOR_FIRST_EXTRA on. The actor closes them. */
-    int descriptor_count;
-    /* As the agent sees them. */
-    const char *url, *socket, *home, *path, *working_directory;
-    unsigned forward_port; /* Where the supervisor offers the socket on the sandbox's own loopback; 0 for nowhere. */
+enum capability {
+    CAN_STREAM = 1 << 0,
+    CAN_OPEN_TERMINAL = 1 << 1,
+    CAN_EXPOSE = 1 << 2,
+    CAN_SLEEP = 1 << 3,
+    CAN_SNAPSHOT = 1 << 4,
+    CAN_KEEP_VOLUMES = 1 << 5,
+    CAN_ISOLATE = 1 << 6, /* Its own files, user and network: images, mounts, skills and allowed hosts need it. */
+    CAN_LIMIT = 1 << 7,
+    CAN_SWITCH_USERS = 1 << 8,
 };
 
+struct launch;
+struct sandbox;
+struct shelved;
+struct sweep;
+
+/* Everything here may block, and all but `prepare` may be NULL. */
 struct provider {
     const char *name;
-    bool isolates, can_mount;
-    /* May block. */
+    unsigned capabilities;
     bool (*prepare)(struct launch *launch, struct error *error);
-    /* Optional. The cause of a failed start and what to do about it, from what the wrapper printed; or NULL. */
+    /* For a provider that has no wrapper: starts the supervisor once the monitor waits for it. Safe to repeat. */
+    bool (*start)(const struct sandbox *sandbox, struct error *error);
+    /* The cause of a failed start and what to do about it, from what the wrapper printed; or NULL. */
     const char *(*advise)(const char *complaint);
+    /* These two are for an attempt whose monitor has gone. Releasing is safe to repeat, even if it never started. */
+    bool (*ran_out_of_memory)(const struct sandbox *sandbox);
+    bool (*release)(const struct sandbox *sandbox, struct error *error);
+
+    /* Each fills a place on the shelf. A snapshot's sandbox is held still meanwhile. */
+    bool (*make_snapshot)(const struct sandbox *sandbox, const struct shelved *snapshot, struct error *error);
+    bool (*make_volume)(const struct shelved *volume, struct error *error);
+    /* Removes what either keeps outside its place. */
+    bool (*discard)(const struct shelved *shelved, struct error *error);
+    /* Looks for what this node made, and no directory of a sandbox accounts for. */
+    bool (*sweep)(struct sweep *sweep, struct error *error);
 };
 
 /* Ends with NULL. The first is the default. */
@@ -41,3 +59,7 @@ extern const struct provider *const providers[];
 const struct provider *provider_find(const char *name);
 /* The named provider, or with NULL the default, if it can carry out the plan. */
 const struct provider *provider_choose(const char *name, const struct plan *plan, struct error *error);
+/* Fails with STATUS_UNSUPPORTED, naming the first of the capabilities that it lacks. */
+bool provider_check(const struct provider *provider, unsigned capabilities, struct error *error);
+/* Adds {name, capabilities} as an element. */
+void provider_describe(const struct provider *provider, struct buffer *out);

@@ -4,46 +4,60 @@
  */
 #pragma once
 
+#include "common/conduit.h"
 #include "common/sandbox_files.h"
 #include "providers/provider.h"
+
+/* The actor's own, beside the monitor's. */
+#define OWNER_FILE "owner"         /* JSON: sessionId, name, provider, volumes and image. */
+#define FILES_DIRECTORY "files.%u" /* What an attempt can write to, and its skills. It goes when the attempt ends. */
+#define RESTORE_FILE "restore"     /* The snapshot that later attempts start from, as a JSON string. */
+#define PORT_FILE "port.%u.%u"     /* By attempt and guest port: the host's port. */
+#define EXEC_DIRECTORY "exec"      /* A socket for each exec, and then its ending. */
+#define EXEC_ENDING_SUFFIX ".end"
 
 struct sandbox {
     struct arena *arena;
     const char *data_dir, *id, *directory;
     unsigned attempt;
-};
-
-struct sandbox_start {
-    const char *session_id, *name, *token, *url;
-    const struct provider *provider;
-    struct plan plan;
-    uint64_t log_bytes, deadline_ms;
-    bool refuses_links;
+    int cancelled; /* Ends a long wait by becoming readable; or -1. */
 };
 
 /* Refuses an id that could name anything but a sandbox's directory. */
 bool sandbox_locate(struct sandbox *sandbox, const char *data_dir, const char *id, unsigned attempt,
                     struct arena *arena, struct error *error);
 const char *sandboxes_directory(const char *data_dir, struct arena *arena);
-/* Where shoal-agent is: $SHOAL_AGENT_PROGRAM, beside this program, or on the PATH. */
-const char *sandbox_find_agent_program(struct arena *arena, struct error *error);
+/* A path in its directory. */
+#define SANDBOX_PATH(sandbox, format, ...)                                                                             \
+    arena_format((sandbox)->arena, "%s/" format, (sandbox)->directory __VA_OPT__(, ) __VA_ARGS__)
 
 bool sandbox_was_started(const struct sandbox *sandbox);
-/* Returns once the command runs, or once the attempt has an ending that says why it does not. */
-bool sandbox_start(const struct sandbox *sandbox, const struct sandbox_start *start, struct error *error);
+/* The same sandbox at the last attempt that was started, or the first. */
+struct sandbox sandbox_latest(struct sandbox sandbox);
+/* Whether any attempt runs, or is being prepared. */
+bool sandbox_is_alive(const struct sandbox *sandbox);
 /* A descriptor that reports POLLERR when the monitor has gone, and takes enum control; -1 if it has gone already. */
 int sandbox_open_control(const struct sandbox *sandbox);
-/* False if `cancelled` became readable first, or the time ran out; -1 for neither. */
-bool sandbox_await_end(const struct sandbox *sandbox, int cancelled, int timeout_ms);
+/* False if it was cancelled first, or the time ran out; -1 for no limit. */
+bool sandbox_await_end(const struct sandbox *sandbox, int timeout_ms);
 void sandbox_control(const struct sandbox *sandbox, enum control control);
+/* Sends a request of common/sandbox_service.h, with a listener unless that is -1. The answer comes on the conduit. */
+bool sandbox_request(const struct sandbox *sandbox, struct slice request, int listener, struct conduit *conduit,
+                     struct error *error);
+
+bool sandbox_record_port(const struct sandbox *sandbox, struct port port, struct error *error);
+/* The host's port; 0 if that one is not exposed. */
+unsigned sandbox_exposed_port(const struct sandbox *sandbox, unsigned guest_port);
+
 /* The monitor's JSON; absent if it has not ended, or died without a word. */
 struct json sandbox_read_ending(const struct sandbox *sandbox);
-/* Why the attempt could not start, with the provider's advice; NULL if it did start. */
-const char *sandbox_start_failure(const struct sandbox *sandbox, const struct provider *provider);
-/* The JSON object {sessionId, name}; absent if there is none. */
 struct json sandbox_read_owner(const struct sandbox *sandbox);
-/* Kills whatever still runs, and removes the directory. */
-bool sandbox_remove(const struct sandbox *sandbox, struct error *error);
+/* NULL if it has no owner. */
+const struct provider *sandbox_provider(const struct sandbox *sandbox);
 
-/* Runs a trivial command exactly as a spawn would, in a scratch directory. */
-bool provider_try(const struct provider *provider, struct error *error);
+/* For an attempt that is over: frees what its provider holds for it. */
+bool sandbox_release(const struct sandbox *sandbox, struct error *error);
+/* The same, and removes its files too. The output stays. */
+bool sandbox_clear(const struct sandbox *sandbox, struct error *error);
+/* Kills whatever still runs, and removes everything. */
+bool sandbox_remove(const struct sandbox *sandbox, struct error *error);

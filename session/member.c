@@ -40,9 +40,14 @@ struct member *member_require(const struct session *session, struct slice name, 
     return NULL;
 }
 
-static bool never_ran(const struct member *member)
+bool member_descends_from(const struct session *session, const struct member *member, const struct member *ancestor)
 {
-    return member->phase == PHASE_ENDED && slice_is(member->ending.reason, "spawn_failed");
+    /* A parent is older than its child, which also keeps a later holder of its name out of the line. */
+    for (const struct member *parent;
+         (parent = member_find(session, member->parent)) && parent->serial < member->serial; member = parent)
+        if (parent == ancestor)
+            return true;
+    return false;
 }
 
 bool member_check_joinable(const struct session *session, struct slice name, size_t joining, struct error *error)
@@ -52,7 +57,7 @@ bool member_check_joinable(const struct session *session, struct slice name, siz
     const struct member *holder = member_find(session, name);
     if (holder == session->orchestrator)
         return fail(error, STATUS_NAME_IN_USE, "Reserved name: " ORCHESTRATOR);
-    if (holder && !never_ran(holder))
+    if (holder && !member_never_ran(holder))
         return fail(error, STATUS_NAME_IN_USE, "Sandbox already registered: %.*s", SLICE_ARGS(name));
     if (!holder && session->members.count + joining > session->limits->agents)
         return fail(error, STATUS_LIMIT_REACHED, "Max sandboxes per session reached (%" PRIu64 ")",
@@ -88,7 +93,10 @@ struct member *member_spawn(struct session *session, const struct spawn *spawn)
                                            .count = 1,
                                            .limit = spawn->attempts_max,
                                            .deadline_ms = spawn->deadline_ms,
-                                           .flags = spawn->may_spawn ? FLAG_MAY_SPAWN : 0 });
+                                           .duration_ms = spawn->idle_ms,
+                                           .detail = spawn->description,
+                                           .flags = (spawn->may_spawn ? FLAG_MAY_SPAWN : 0) |
+                                                    (spawn->has_secrets ? FLAG_HAS_SECRETS : 0) });
 }
 
 /* Lets others go on without waiting for an agent that has stopped working. */
@@ -141,6 +149,18 @@ void member_started(struct session *session, struct member *member, uint64_t att
         session_commit(session, &(struct record){ .type = RECORD_STARTED, .name = member->name, .count = attempt });
 }
 
+void member_change(struct session *session, struct member *member, uint64_t attempt, bool is_asleep,
+                   uint64_t deadline_ms)
+{
+    uint64_t flags =
+        (member->flags & ~(uint64_t)FLAG_ASLEEP) | (is_asleep && attempt == member->attempt ? FLAG_ASLEEP : 0);
+    if (member_has_sandbox(member))
+        session_commit(session, &(struct record){ .type = RECORD_SANDBOX_CHANGED,
+                                                  .name = member->name,
+                                                  .flags = flags,
+                                                  .deadline_ms = deadline_ms });
+}
+
 void member_ask_stop(struct session *session, struct member *member, struct slice reason)
 {
     if (member_has_sandbox(member) && !member->stop_reason.size)
@@ -163,15 +183,22 @@ void member_ended(struct session *session, struct member *member, uint64_t attem
     if (!member_has_sandbox(member) || attempt != member->attempt)
         return;
     release_holdings(session, member);
+    /* Whoever asked for its end comes before a restore, and before a shortage of memory that it had survived. */
+    if (member->stop_reason.size && (slice_is(ending.reason, "restored") || slice_is(ending.reason, "out_of_memory"))) {
+        ending.reason = slice_is(member->stop_reason, "cancelled") ? SLICE("cancelled") : SLICE("killed");
+        detail = NO_SLICE;
+    }
+    bool is_restored = slice_is(ending.reason, "restored");
     struct slice status = status_of(member, ending);
     struct record record = { .name = member->name,
                              .key = ending.reason,
                              .code = ending.has_exit_code ? ending.exit_code + 1 : 0,
                              .signal = ending.signal };
     bool is_hopeless = slice_is(ending.reason, "spawn_failed") || slice_is(ending.reason, "timed_out");
-    if (!is_hopeless && may_restart(session, member, status)) {
+    if (is_restored || (!is_hopeless && may_restart(session, member, status))) {
         record.type = RECORD_RESTARTED;
         record.count = attempt + 1;
+        record.limit = member->attempts_max + is_restored;
         session_commit(session, &record);
         return;
     }

@@ -53,16 +53,20 @@ struct member {
     struct completion completion;
 
     /* Spawned agents only. */
-    struct slice provider, plan, parent, stop_reason;
-    uint64_t attempt, attempts_max, deadline_ms, flags, ended_ms;
+    struct slice provider, plan, description, parent, stop_reason;
+    uint64_t attempt, attempts_max, deadline_ms, idle_ms, flags, ended_ms;
     struct ending ending;
+    /* The host's own, and not stored: when it last worked, the job that watches it, and why it did not start. */
+    uint64_t active_ms, watcher;
+    bool is_unsupported;
 };
 
 struct spawn {
     struct slice name, sandbox_id, provider, parent;
-    struct slice plan; /* Opaque here: what the provider needs, sealed by the host. */
-    uint64_t attempts_max, deadline_ms;
-    bool may_spawn;
+    struct slice plan;        /* Opaque here: what the provider needs, sealed by the host. */
+    struct slice description; /* The same for the part that may be shown, in clear. */
+    uint64_t attempts_max, deadline_ms, idle_ms;
+    bool may_spawn, has_secrets;
 };
 
 /* Finds the orchestrator too. */
@@ -81,6 +85,13 @@ static inline bool member_has_sandbox(const struct member *member)
     return member->phase == PHASE_STARTING || member->phase == PHASE_RUNNING;
 }
 
+static inline bool member_never_ran(const struct member *member)
+{
+    return member->phase == PHASE_ENDED && slice_is(member->ending.reason, "spawn_failed");
+}
+
+bool member_descends_from(const struct session *session, const struct member *member, const struct member *ancestor);
+
 /* Whether `name` is free, with a seat for it after `joining` others. A name whose spawn failed is free again. */
 bool member_check_joinable(const struct session *session, struct slice name, size_t joining, struct error *error);
 struct member *member_register(struct session *session, struct slice name, struct slice sandbox_id,
@@ -93,8 +104,11 @@ void member_unregister(struct session *session, struct member *member);
 /* The rest are safe to repeat, and ignore news of an attempt that is over. */
 void member_complete(struct session *session, struct member *member, struct slice status, struct slice summary);
 void member_started(struct session *session, struct member *member, uint64_t attempt);
-/* `reason` is what the agent's end will be called: "killed" or "cancelled". */
+void member_change(struct session *session, struct member *member, uint64_t attempt, bool is_asleep,
+                   uint64_t deadline_ms);
+/* `reason` is "killed", "cancelled" or "idle". */
 void member_ask_stop(struct session *session, struct member *member, struct slice reason);
-/* Restarts the agent if it failed and has attempts left. `detail` becomes the summary if it reported none. */
+/* Restarts the agent if it failed and has attempts left, or ended as "restored". `detail` becomes the summary if it
+ * reported none. */
 void member_ended(struct session *session, struct member *member, uint64_t attempt, struct ending ending,
                   struct slice detail);

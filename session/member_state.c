@@ -28,8 +28,8 @@ static void remove_member(struct session *session, struct member *member)
     table_remove(&session->members, &member->entry);
     mailbox_clear(session, member);
     clear_completion(member);
-    struct slice *owned[] = { &member->name,   &member->sandbox_id,  &member->provider,     &member->plan,
-                              &member->parent, &member->stop_reason, &member->ending.reason };
+    struct slice *owned[] = { &member->name,        &member->sandbox_id, &member->provider,    &member->plan,
+                              &member->description, &member->parent,     &member->stop_reason, &member->ending.reason };
     for (size_t index = 0; index < COUNT_OF(owned); index++)
         slice_free(owned[index]);
     free(member);
@@ -58,6 +58,8 @@ static void apply_join(struct session *session, const struct record *record)
     member->attempts_max = record->limit;
     member->deadline_ms = record->deadline_ms;
     member->flags = record->flags;
+    member->idle_ms = record->duration_ms;
+    member->description = slice_copy(record->detail);
     set_phase(session, member, PHASE_STARTING);
 }
 
@@ -106,7 +108,13 @@ void member_apply(struct session *session, const struct record *record)
     case RECORD_RESTARTED:
         clear_completion(member);
         member->attempt = record->count;
+        member->attempts_max = record->limit ?: member->attempts_max;
+        member->flags &= ~(uint64_t)FLAG_ASLEEP;
         set_phase(session, member, PHASE_STARTING);
+        break;
+    case RECORD_SANDBOX_CHANGED:
+        member->flags = record->flags;
+        member->deadline_ms = record->deadline_ms;
         break;
     default:
         if (member)
@@ -132,6 +140,8 @@ static void save_member(const struct member *member, struct snapshot *snapshot)
                                             .count = member->attempt,
                                             .limit = member->attempts_max,
                                             .deadline_ms = member->deadline_ms,
+                                            .duration_ms = member->idle_ms,
+                                            .detail = member->description,
                                             .flags = member->flags });
     if (member->phase == PHASE_RUNNING)
         snapshot_add(snapshot, (struct record){ .type = RECORD_STARTED, .name = name });

@@ -225,6 +225,15 @@ void queues_resume(struct session *session)
             task->deadline_ms = session->now_ms + task->lease_ms;
 }
 
+bool queues_have_lease(const struct session *session, struct slice worker)
+{
+    TABLE_EACH (struct queue, queue, &session->queues)
+        LIST_EACH (struct task, task, &queue->tasks[TASK_LEASED], in_state)
+            if (slice_equals(task->worker, worker))
+                return true;
+    return false;
+}
+
 void queues_release_leases(struct session *session, struct slice holder)
 {
     TABLE_EACH (struct queue, queue, &session->queues)

@@ -57,6 +57,8 @@ static inline size_t queue_unfinished(const struct queue *queue)
     return queue->counts[TASK_WAITING] + queue->counts[TASK_READY] + queue->counts[TASK_LEASED];
 }
 
+bool queues_have_lease(const struct session *session, struct slice worker);
+
 /* With a key that the queue has already, returns that task and adds none. */
 struct task *queue_push(struct session *session, const struct new_task *task, struct error *error);
 /* NULL if no task is ready. */

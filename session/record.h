@@ -14,12 +14,12 @@ enum record_type {
     RECORD_CLOSED,          /* label: why */
     RECORD_REGISTERED,      /* name; id: serial; key: sandbox id */
     RECORD_SPAWNED,         /* as REGISTERED; label: provider; value: sealed plan; target: parent; count: attempt;
-                               limit: attempts; deadline_ms; flags */
+                               limit: attempts; deadline_ms; flags; duration_ms: idle timeout; detail: description */
     RECORD_STARTED,         /* name; count: attempt */
     RECORD_STOP_ASKED,      /* name; key: reason */
     RECORD_COMPLETED,       /* name; label: status; value: summary; key: reason; code: exit code + 1; signal; flags */
     RECORD_ENDED,           /* name; key: reason; code; signal; flags */
-    RECORD_RESTARTED,       /* name; count: the new attempt; key, code, signal: how the last one ended */
+    RECORD_RESTARTED,       /* name; count: the new attempt; key, code, signal: how the last one ended; limit */
     RECORD_UNREGISTERED,    /* name; key: sandbox id, if it was spawned */
     RECORD_MESSAGE,         /* id; name: sender; target; label: type; value: payload; key; flags */
     RECORD_HANDED,          /* name; id */
@@ -50,7 +50,8 @@ enum record_type {
     RECORD_KEPT_KEY,      /* key; id */
     RECORD_KEPT_HISTORY,  /* code: 0 events, 1 topics; value: records; id, count: first and last seq; limit: floor */
 
-    RECORD_NOTED, /* label: the event's type; name; value: data */
+    RECORD_NOTED,           /* label: the event's type; name; value: data */
+    RECORD_SANDBOX_CHANGED, /* name; flags; deadline_ms */
     RECORD_TYPE_END,
 };
 
@@ -65,6 +66,8 @@ enum record_flag {
     FLAG_MAY_SPAWN = 1 << 7,
     FLAG_SETTLES = 1 << 8, /* This record makes the agent's result final. */
     FLAG_RENEWAL = 1 << 9,
+    FLAG_HAS_SECRETS = 1 << 10,
+    FLAG_ASLEEP = 1 << 11,
 };
 
 struct record {

@@ -15,12 +15,13 @@ enum exit_code {
 
 /* The options of all commands. Those that a command's table does not name stay zero. */
 struct flags {
-    bool json, steer, follow, raw, replace;
+    bool json, steer, follow, raw, replace, dry_run;
     const char *session, *as, *url, *data_dir, *attach;
     const char *until, *key, *file, *status, *summary, *types, *secret, *provider, *restart, *directory;
-    const char *name, *description, *branch, *search;
+    const char *name, *description, *branch, *search, *image, *snapshot, *user, *network, *cpus;
     struct number wait, timeout, limit, after, if_version, ttl, lease, attempts, count, restarts, patience;
-    struct words environment, mounts, grants, dependencies;
+    struct number memory, processes, idle_timeout;
+    struct words environment, mounts, grants, dependencies, secrets, volumes, skills, hosts, ports;
 };
 
 #define FLAG_AT(member) offsetof(struct flags, member)
@@ -51,6 +52,7 @@ enum need {
     NEEDS_BROKER,
     NEEDS_SESSION,
     NEEDS_ANY_SESSION, /* One is made if there is none. */
+    NEEDS_SANDBOX,     /* The first operand names one, in a session or in none. */
 };
 
 enum {
@@ -85,6 +87,12 @@ int program_run(const struct program *program, struct words arguments);
 static inline struct error *error_of(struct invocation *invocation)
 {
     return &invocation->client.error;
+}
+
+static inline void emit_given(struct buffer *out, const char *key, struct number number)
+{
+    if (number.given)
+        emit_number(out, key, number.value);
 }
 
 /* NULL past the last. */

@@ -84,7 +84,7 @@ static const struct {
     { "agent.unregistered", "name", "unregistered" },
     { "agent.completed", "name", "{status} ({reason}) {summary}" },
     { "agent.ended", "name", "sandbox ended ({reason})" },
-    { "agent.restarted", "name", "failed ({reason}); starting attempt {attempt}" },
+    { "agent.restarted", "name", "ended ({reason}); starting attempt {attempt}" },
     { "message.sent", "from", "-> {to}: {messageType} {payload}" },
     { "message.parked", "to", "message {id} parked after {deliveries} deliveries" },
     { "message.requeued", "to", "message {id} requeued" },
@@ -95,6 +95,7 @@ static const struct {
     { "question.asked", "from", "asks {to} (question {id}): {payload}" },
     { "question.closed", "to", "question {id} closed: {payload}{failure}" },
     { "topic.published", "from", "published {topic} {payload}" },
+
     { "gap", "", "events {firstMissing} to {lastMissing} are no longer kept" },
 };
 
@@ -114,7 +115,8 @@ void print_event(struct json event)
 {
     ARENA_AUTO struct arena arena = { 0 };
     BUFFER_AUTO struct buffer text = { 0 };
-    const char *type = member_text(event, "type", &arena), *who = "", *line = type;
+    const char *type = member_text(event, "type", &arena), *who = member_text(event, "name", &arena);
+    const char *line = scan_get(event, "data").kind ? "{type} {data}" : "{type}";
     for (size_t index = 0; index < COUNT_OF(event_lines); index++)
         if (strcmp(event_lines[index].type, type) == 0) {
             who = member_text(event, event_lines[index].who, &arena);

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "agent-client/sandbox/supervisor.h"
 #include "common/address.h"
 #include "common/clock.h"
 #include "common/file.h"
@@ -17,18 +18,20 @@
 enum {
     STACK_SIZE = 128 * 1024,
     /* A client that knows nothing of restarts is kept waiting through one; it gives a request 30 s. */
-    BROKER_PATIENCE_MS = 25000,
+    SOCKET_PATIENCE_MS = 25000,
     RETRY_MS = 100,
 };
 
 struct forwarder {
     int listener;
-    struct address broker;
+    struct address targets[2];
+    int target_count, patience_ms;
+    bool is_activity;
 };
 
 struct link_pair {
     const struct forwarder *forwarder;
-    int client, broker;
+    int client, server;
     atomic_int directions;
 };
 
@@ -49,43 +52,55 @@ static void end_direction(struct link_pair *pair)
     if (--pair->directions)
         return;
     descriptor_close(&pair->client);
-    descriptor_close(&pair->broker);
+    descriptor_close(&pair->server);
     free(pair);
 }
 
-static void copy(int from, int to)
+static void copy(const struct forwarder *forwarder, int from, int to)
 {
     char bytes[16 * 1024];
-    for (ssize_t size; (size = read(from, bytes, sizeof bytes)) > 0;)
+    for (ssize_t size; (size = read(from, bytes, sizeof bytes)) > 0;) {
+        if (forwarder->is_activity)
+            note_activity();
         if (!descriptor_write_all(to, (struct slice){ bytes, (size_t)size }))
             break;
+    }
     shutdown(to, SHUT_WR);
 }
 
 static void *copy_replies(void *argument)
 {
     struct link_pair *pair = argument;
-    copy(pair->broker, pair->client);
-    /* With the broker gone there is nobody to copy requests to. */
+    copy(pair->forwarder, pair->server, pair->client);
+    /* With the server gone there is nobody to copy requests to. */
     shutdown(pair->client, SHUT_RD);
     end_direction(pair);
     return NULL;
 }
 
+static int connect_to_any(const struct forwarder *forwarder)
+{
+    for (const struct address *target = forwarder->targets; target < forwarder->targets + forwarder->target_count;
+         target++) {
+        int server = socket(target->storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+        setsockopt(server, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
+        if (connect(server, (const struct sockaddr *)&target->storage, target->size) == 0)
+            return server;
+        descriptor_close(&server);
+    }
+    return -1;
+}
+
 static void *copy_requests(void *argument)
 {
     struct link_pair *pair = argument;
-    const struct address *address = &pair->forwarder->broker;
-    bool is_connected = false;
-    pair->broker = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    for (int waited_ms = 0; waited_ms < BROKER_PATIENCE_MS; waited_ms += RETRY_MS) {
-        is_connected = connect(pair->broker, (const struct sockaddr *)&address->storage, address->size) == 0;
-        if (is_connected || poll(&(struct pollfd){ pair->client, POLLRDHUP, 0 }, 1, RETRY_MS) > 0)
+    for (int waited_ms = 0; (pair->server = connect_to_any(pair->forwarder)) < 0; waited_ms += RETRY_MS)
+        if (waited_ms >= pair->forwarder->patience_ms ||
+            poll(&(struct pollfd){ pair->client, POLLRDHUP, 0 }, 1, RETRY_MS) > 0)
             break;
-    }
     pair->directions = 2;
-    if (is_connected && thread_start(copy_replies, pair))
-        copy(pair->client, pair->broker);
+    if (pair->server >= 0 && thread_start(copy_replies, pair))
+        copy(pair->forwarder, pair->client, pair->server);
     else
         pair->directions = 1;
     end_direction(pair);
@@ -107,18 +122,27 @@ static void *accept_clients(void *argument)
     return NULL;
 }
 
-bool forwarder_start(unsigned port, const char *socket_path, struct error *error)
+static bool start(struct forwarder wanted, struct error *error)
 {
-    static struct forwarder forwarder;
-    struct host_and_port where = { "127.0.0.1", "" };
-    struct address address;
-    snprintf(where.port, sizeof where.port, "%u", port & 0xffff);
-    if (!address_of_path(socket_path, &forwarder.broker, error) || !address_resolve(&where, &address, error))
-        return false;
-    forwarder.listener = address_listen(&address);
-    if (forwarder.listener < 0 ||
-        setsockopt(forwarder.listener, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) < 0 ||
-        !thread_start(accept_clients, &forwarder))
-        return fail_errno(error, "cannot offer the broker on port %u", port);
-    return true;
+    struct forwarder *forwarder = memory_zeroed(sizeof *forwarder);
+    *forwarder = wanted;
+    if (thread_start(accept_clients, forwarder))
+        return true;
+    free(forwarder);
+    return fail(error, STATUS_LIMIT_REACHED, "cannot start a thread in the sandbox");
+}
+
+bool forwarder_to_socket(int listener, const char *path, struct error *error)
+{
+    struct forwarder forwarder = { listener, .target_count = 1, .patience_ms = SOCKET_PATIENCE_MS };
+    return address_of_path(path, &forwarder.targets[0], error) && start(forwarder, error);
+}
+
+bool forwarder_to_port(int listener, unsigned port, struct error *error)
+{
+    /* A server that was told "localhost" may listen on either. */
+    struct forwarder forwarder = {
+        listener, { address_on_loopback(AF_INET, port), address_on_loopback(AF_INET6, port) }, 2, .is_activity = true
+    };
+    return start(forwarder, error);
 }

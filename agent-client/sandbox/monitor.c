@@ -5,17 +5,16 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <sched.h>
 #include <signal.h>
-#include <sys/mount.h>
+
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "agent-client/sandbox/channel.h"
 #include "agent-client/sandbox/recorder.h"
+#include "agent-client/sandbox/wrapper.h"
 #include "common/emit.h"
 #include "common/file.h"
 #include "common/process.h"
@@ -29,7 +28,7 @@ enum {
 
 struct monitor_options {
     struct number attempt, log_bytes, deadline, descriptors;
-    bool protects_devices;
+    struct wrapper wrapper;
 };
 
 enum source {
@@ -38,6 +37,7 @@ enum source {
     SOURCE_CHANNEL,
     SOURCE_CONTROL,
     SOURCE_CHILDREN,
+    SOURCE_RENDEZVOUS,
     SOURCE_COUNT,
 };
 
@@ -46,7 +46,7 @@ struct monitor {
     struct arena arena;
     struct pollfd sources[SOURCE_COUNT];
     struct recorder recorder;
-    pid_t wrapper;
+    pid_t wrapper; /* 0 for a container. */
     uint64_t kill_ms;
     enum stop_cause cause;
     bool has_started, has_report;
@@ -68,48 +68,25 @@ static int open_control(struct monitor *monitor)
     return control;
 }
 
-static bool write_text(const char *path, const char *text)
+static bool start_supervisor(struct monitor *monitor, struct error *error)
 {
-    DESCRIPTOR_AUTO int file = open(path, O_WRONLY | O_CLOEXEC);
-    return file >= 0 && descriptor_write_all(file, slice_of(text));
-}
-
-/* A sandbox of root's owns the host's /dev/null and its like, and could change their modes. Read-only, it cannot. */
-static bool protect_devices(struct error *error)
-{
-    struct statvfs devices;
-    bool is_apart = unshare(CLONE_NEWNS) == 0 ||
-                    (unshare(CLONE_NEWUSER | CLONE_NEWNS) == 0 && write_text("/proc/self/setgroups", "deny") &&
-                     write_text("/proc/self/uid_map", "0 0 1") && write_text("/proc/self/gid_map", "0 0 1"));
-    if (!is_apart || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0 || statvfs("/dev", &devices) < 0 ||
-        mount("/dev", "/dev", NULL, MS_BIND | MS_REC, NULL) < 0 ||
-        mount(NULL, "/dev", NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | (devices.f_flag & (MS_NOSUID | MS_NOEXEC)), NULL) <
-            0)
-        return fail_errno(error, "cannot make a mount namespace in which /dev is read-only");
-    return true;
-}
-
-static bool start_wrapper(struct monitor *monitor, struct words command, struct error *error)
-{
+    struct wrapper *wrapper = &monitor->options.wrapper;
     int output[2], errors[2], channel[2];
-    if (monitor->options.protects_devices && !protect_devices(error))
-        return false;
     if (pipe2(output, O_CLOEXEC) < 0 || pipe2(errors, O_CLOEXEC) < 0 ||
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, channel) < 0)
         return fail_errno(error, "cannot make pipes");
-    struct process_plan plan = { command.items, .descriptors = { -1, output[1], errors[1], channel[1] },
-                                 .descriptor_count = DESCRIPTOR_FIRST_EXTRA + (int)monitor->options.descriptors.value };
-    for (int descriptor = DESCRIPTOR_LAUNCH; descriptor < plan.descriptor_count; descriptor++)
-        plan.descriptors[descriptor] = descriptor;
-    monitor->wrapper = process_start(&plan, error);
-    for (int index = 1; index < plan.descriptor_count; index++)
-        close(plan.descriptors[index]);
-    const int ends[] = { output[0], errors[0], channel[0] };
-    for (size_t source = 0; source < COUNT_OF(ends); source++) {
-        monitor->sources[source] = (struct pollfd){ ends[source], POLLIN, 0 };
-        fcntl(ends[source], F_SETFL, O_NONBLOCK);
+    const int ours[] = { output[0], errors[0], channel[0] },
+              theirs[] = { STDIN_FILENO, output[1], errors[1], channel[1] };
+    wrapper->descriptor_count = DESCRIPTOR_FIRST_EXTRA + (int)monitor->options.descriptors.value;
+    for (int index = 0; index < wrapper->descriptor_count; index++)
+        wrapper->descriptors[index] = index < DESCRIPTOR_LAUNCH      ? theirs[index]
+                                      : index == DESCRIPTOR_LIFELINE ? STDIN_FILENO
+                                                                     : index;
+    for (size_t source = 0; source < COUNT_OF(ours); source++) {
+        monitor->sources[source] = (struct pollfd){ ours[source], POLLIN, 0 };
+        fcntl(ours[source], F_SETFL, O_NONBLOCK);
     }
-    return monitor->wrapper > 0;
+    return !wrapper->command.count || (monitor->wrapper = wrapper_start(wrapper, error)) > 0;
 }
 
 /* One read. Returns its size, which is 0 if there is nothing for now or for good. */
@@ -146,7 +123,7 @@ static void read_reports(struct monitor *monitor)
             uint64_t deadline_ms = steady_deadline(monitor->options.deadline.value);
             if (!monitor->cause)
                 monitor->kill_ms = deadline_ms == CLOCK_NEVER ? CLOCK_NEVER : deadline_ms + BACKSTOP_MS;
-        } else if (report.kind == REPORT_ENDED && report.cause <= STOP_TIMED_OUT) {
+        } else if (report.kind == REPORT_ENDED && (report.cause == monitor->cause || report.cause <= STOP_TIMED_OUT)) {
             monitor->has_report = true;
             monitor->report = report;
             monitor->kill_ms = lesser(monitor->kill_ms, clock_steady_ms() + BACKSTOP_MS);
@@ -160,28 +137,54 @@ static void read_controls(struct monitor *monitor)
         if (!stop_cause_of(control))
             continue;
         monitor->cause = monitor->cause ?: stop_cause_of(control);
-        monitor->kill_ms = lesser(monitor->kill_ms, clock_steady_ms() + BACKSTOP_MS);
+        bool has_supervisor = monitor->sources[SOURCE_RENDEZVOUS].fd < 0;
+        monitor->kill_ms = lesser(monitor->kill_ms, clock_steady_ms() + (has_supervisor ? BACKSTOP_MS : 0));
         send(monitor->sources[SOURCE_CHANNEL].fd, &control, 1, MSG_NOSIGNAL);
     }
 }
 
-static int await_wrapper(struct monitor *monitor)
+/* The supervisor should have ended the sandbox by now, unless it was given more time. */
+static void enforce_deadline(struct monitor *monitor)
+{
+    uint64_t renewed_ms = scan_number(file_read_json(DEADLINE_FILE, &monitor->arena));
+    if (monitor->has_started && !monitor->cause && !monitor->has_report &&
+        renewed_ms > monitor->options.deadline.value) {
+        monitor->options.deadline.value = renewed_ms;
+        monitor->kill_ms = steady_deadline(renewed_ms) + BACKSTOP_MS;
+        return;
+    }
+    monitor->cause = monitor->cause ?: STOP_TIMED_OUT;
+    monitor->kill_ms = CLOCK_NEVER;
+    /* A container is the provider actor's to kill, once this has left an ending. */
+    if (monitor->wrapper)
+        kill(monitor->wrapper, SIGKILL);
+    else
+        descriptor_close(&monitor->sources[SOURCE_CHANNEL].fd);
+}
+
+static bool has_ended(struct monitor *monitor, int *wait_status)
+{
+    if (!monitor->wrapper)
+        return monitor->sources[SOURCE_CHANNEL].fd < 0;
+    return process_read_signal(monitor->sources[SOURCE_CHILDREN].fd) &&
+           waitpid(monitor->wrapper, wait_status, WNOHANG) != 0;
+}
+
+static int await_end(struct monitor *monitor)
 {
     int wait_status = 0;
     do {
         poll(monitor->sources, SOURCE_COUNT, clock_left_ms(monitor->kill_ms));
+        if (monitor->sources[SOURCE_RENDEZVOUS].revents)
+            wrapper_hand_over(&monitor->options.wrapper, &monitor->sources[SOURCE_RENDEZVOUS].fd);
         /* Output first: CONTROL_SYNC depends on it. */
         keep_output(monitor, SOURCE_OUTPUT);
         keep_output(monitor, SOURCE_ERROR);
         read_reports(monitor);
         read_controls(monitor);
-        if (!clock_left_ms(monitor->kill_ms)) {
-            monitor->cause = monitor->cause ?: STOP_TIMED_OUT;
-            monitor->kill_ms = CLOCK_NEVER;
-            kill(monitor->wrapper, SIGKILL);
-        }
-    } while (!process_read_signal(monitor->sources[SOURCE_CHILDREN].fd) ||
-             waitpid(monitor->wrapper, &wait_status, WNOHANG) == 0);
+        if (!clock_left_ms(monitor->kill_ms))
+            enforce_deadline(monitor);
+    } while (!has_ended(monitor, &wait_status));
     /* Bounded, since without a pid namespace something may have got away and still be writing. */
     for (int count = 0; count < 64 && keep_output(monitor, SOURCE_OUTPUT) + keep_output(monitor, SOURCE_ERROR); count++)
         continue;
@@ -191,17 +194,21 @@ static int await_wrapper(struct monitor *monitor)
 
 static void describe_end(struct monitor *monitor, int wrapper_status, struct buffer *json)
 {
-    static const char *const reasons[] = { NULL, "killed", "cancelled", "timed_out" };
+    static const char *const reasons[] = { NULL, "killed", "cancelled", "timed_out", "timed_out", "restored" };
     int status = monitor->has_report ? monitor->report.wait_status : wrapper_status;
-    int number = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    int number = status != NO_STATUS && WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     /* bubblewrap tells of a supervisor that was killed as a shell would. */
     if (!monitor->has_report && !number && WEXITSTATUS(status) > 128)
         number = WEXITSTATUS(status) - 128;
-    const char *reason = reasons[monitor->has_report ? monitor->report.cause : monitor->cause];
-    emit_text(json, "reason", reason ?: number ? "killed" : monitor->has_report ? "exited" : "lost");
+    enum stop_cause cause = monitor->has_report ? monitor->report.cause : monitor->cause;
+    emit_text(json, "reason", reasons[cause] ?: number ? "killed" : monitor->has_report ? "exited" : "lost");
     emit_number_if(json, "signal", (uint64_t)number);
-    if (monitor->has_report && !number)
+    if (monitor->has_report && status != NO_STATUS && !number)
         emit_number(json, "exitCode", WEXITSTATUS(status));
+    if (monitor->report.ran_out_of_memory)
+        emit_boolean(json, "outOfMemory", true);
+    if (cause == STOP_IDLE)
+        emit_text(json, "detail", "it was idle for longer than its idle timeout");
 }
 
 static void describe_failure(struct slice complaint, struct buffer *json)
@@ -212,16 +219,18 @@ static void describe_failure(struct slice complaint, struct buffer *json)
     emit_string(json, "detail", complaint.size ? complaint : SLICE("the sandbox ended before its command ran"));
 }
 
-static bool watch(struct monitor *monitor, struct words command, struct error *error)
+static bool watch(struct monitor *monitor, struct error *error)
 {
     BUFFER_AUTO struct buffer json = { 0 };
     emit_open(&json, NULL, '{');
-    bool runs = start_wrapper(monitor, command, error);
-    int wrapper_status = runs ? await_wrapper(monitor) : 0;
+    bool runs = start_supervisor(monitor, error);
+    int wrapper_status = runs ? await_end(monitor) : 0;
     if (monitor->has_started)
         describe_end(monitor, wrapper_status, &json);
     else
-        describe_failure(runs ? buffer_slice(&monitor->complaint) : slice_of(error->text), &json);
+        describe_failure(redact_text(monitor->recorder.redactors[0].secrets,
+                                     runs ? buffer_slice(&monitor->complaint) : slice_of(error->text), &monitor->arena),
+                         &json);
     emit_close(&json, '}');
     recorder_close(&monitor->recorder);
     DESCRIPTOR_AUTO int directory = open(".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -229,7 +238,7 @@ static bool watch(struct monitor *monitor, struct words command, struct error *e
                         buffer_slice(&json), error);
 }
 
-static bool run(struct monitor *monitor, struct words arguments, struct error *error)
+static bool read_options(struct monitor *monitor, struct words arguments, struct error *error)
 {
 #define AT(member) offsetof(struct monitor_options, member)
     static const struct option_row rows[] = {
@@ -237,19 +246,30 @@ static bool run(struct monitor *monitor, struct words arguments, struct error *e
         { "log-bytes", "N", OPTION_COUNT, AT(log_bytes) },
         { "deadline", "MS", OPTION_COUNT, AT(deadline) },
         { "descriptors", "N", OPTION_COUNT, AT(descriptors) },
-        { "protect-devices", NULL, OPTION_FLAG, AT(protects_devices) },
+        { "protect-devices", NULL, OPTION_FLAG, AT(wrapper.protects_devices) },
+        { "cgroup", "FILE", OPTION_LIST, AT(wrapper.cgroups) },
         { 0 },
     };
     struct command_line line = { 0 };
     if (!options_parse((const struct option_row *[]){ rows, NULL }, arguments, &monitor->options, &line,
                        &monitor->arena, error))
         return false;
-    if (!line.command.count || monitor->options.descriptors.value > PROCESS_DESCRIPTORS_MAX - DESCRIPTOR_FIRST_EXTRA)
-        return fail(error, STATUS_INVALID_PARAMS, "this command is only for the broker to run");
+    monitor->options.wrapper.command = line.command;
+    return (monitor->options.attempt.value &&
+            monitor->options.descriptors.value <= PROCESS_DESCRIPTORS_MAX - DESCRIPTOR_FIRST_EXTRA) ||
+           fail(error, STATUS_INVALID_PARAMS, "this command is only for the broker to run");
+}
+
+static bool run(struct monitor *monitor, struct error *error)
+{
+    struct json secrets = scan_get(channel_read_json(DESCRIPTOR_LAUNCH, &monitor->arena), "secrets");
+    bool has_wrapper = monitor->options.wrapper.command.count;
     monitor->sources[SOURCE_CONTROL] = (struct pollfd){ open_control(monitor), POLLIN, 0 };
     if (monitor->sources[SOURCE_CONTROL].fd < 0)
         return errno == EEXIST || fail_errno(error, "cannot make the sandbox's control file");
-    if (!recorder_open(&monitor->recorder, monitor->options.log_bytes.value, error))
+    monitor->sources[SOURCE_RENDEZVOUS] = (struct pollfd){ has_wrapper ? -1 : wrapper_listen(error), POLLIN, 0 };
+    if ((!has_wrapper && monitor->sources[SOURCE_RENDEZVOUS].fd < 0) ||
+        !recorder_open(&monitor->recorder, monitor->options.log_bytes.value, words_of(secrets, &monitor->arena), error))
         return false;
     pid_t detached = fork();
     if (detached != 0)
@@ -258,14 +278,14 @@ static bool run(struct monitor *monitor, struct words arguments, struct error *e
     dup2(STDIN_FILENO, STDERR_FILENO);
     monitor->sources[SOURCE_CHILDREN] = (struct pollfd){ process_watch_children(), POLLIN, 0 };
     monitor->kill_ms = clock_steady_ms() + START_PATIENCE_MS;
-    return watch(monitor, line.command, error);
+    return watch(monitor, error);
 }
 
 int monitor_main(struct words arguments)
 {
     static struct monitor monitor;
     struct error error;
-    if (run(&monitor, arguments, &error))
+    if (read_options(&monitor, arguments, &error) && run(&monitor, &error))
         return 0;
     fputs(error.text, stderr);
     return 1;

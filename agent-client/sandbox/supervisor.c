@@ -1,7 +1,9 @@
 /*
- * Runs the agent's command, as process 1 of its sandbox. It keeps a connection to the broker, offers the broker on
- * loopback, and ends everything at the deadline whether or not a broker is there.
+ * Runs the agent's command, as process 1 of its sandbox. It keeps a connection to the broker, serves the provider
+ * actor, and ends everything at the deadline whether or not a broker is there.
  */
+#include "agent-client/sandbox/supervisor.h"
+
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
@@ -10,16 +12,26 @@
 #include <unistd.h>
 
 #include "agent-client/lib/client.h"
-#include "agent-client/sandbox/channel.h"
 #include "agent-client/sandbox/forwarder.h"
+#include "agent-client/sandbox/offspring.h"
 #include "common/file.h"
 #include "common/process.h"
 
-struct supervisor {
-    pid_t command;
-    int children;
-    uint64_t deadline_ms; /* For the next step: asking the command to end, or else killing it. */
-    enum stop_cause cause;
+enum {
+    /* Using more than one part in this many of a core is work. A heartbeat is well below it. */
+    BUSY_FRACTION = 20,
+};
+
+enum watch {
+    WATCH_CHANNEL,
+    WATCH_CHILDREN,
+    WATCH_SERVICE,
+    WATCH_HOLDER,
+    WATCH_COUNT,
+};
+
+struct meter {
+    uint64_t interval_ms, due_ms, cpu_ms;
 };
 
 /* The connection is what shows the sandbox as connected. It takes no mail. */
@@ -38,53 +50,35 @@ static void connect_to_broker(struct arena *arena)
         thread_start(stay_connected, &client);
 }
 
-static bool start(struct supervisor *supervisor, struct arena *arena, struct error *error)
+static bool start(struct supervisor *supervisor, struct error *error)
 {
-    BUFFER_AUTO struct buffer description = { 0 };
-    struct json launch;
-    struct words command = { 0 };
-    if (!descriptor_read_all(DESCRIPTOR_LAUNCH, SIZE_MAX, &description, error) ||
-        scan_document(buffer_slice(&description), &launch))
+    supervisor->launch = channel_read_json(DESCRIPTOR_LAUNCH, &supervisor->arena);
+    if (!supervisor->launch.kind)
         return fail(error, STATUS_INVALID_PARAMS, "this command is only for the broker to run");
     close(DESCRIPTOR_LAUNCH);
-    clearenv();
-    SCAN_EACH (entry, scan_get(launch, "env"))
-        putenv((char *)scan_text(entry.value, arena));
-    SCAN_EACH (entry, scan_get(launch, "command"))
-        words_add(&command, scan_text(entry.value, arena), arena);
-    const char *directory = scan_text(scan_get(launch, "cwd"), arena);
-    unsigned port = (unsigned)scan_number(scan_get(launch, "forwardPort"));
-    if (chdir(directory) < 0)
-        return fail_errno(error, "cannot enter %s", directory);
-    if (port && !forwarder_start(port, variable("SHOAL_SOCKET") ?: "", error))
+    if (!setup_sandbox(supervisor, error))
         return false;
-    supervisor->deadline_ms = steady_deadline(scan_number(scan_get(launch, "deadline")));
-    struct process_plan plan = { command.items, .descriptors = { 0, 1, 2 }, .descriptor_count = 3, .new_session = true,
-                                 .signal_when_orphaned = SIGKILL };
-    supervisor->command = process_start(&plan, error);
-    return supervisor->command > 0;
-}
-
-/* Without a pid namespace only children can be found, but every orphan becomes one. Returns whether there were any. */
-static bool signal_children(int number)
-{
-    BUFFER_AUTO struct buffer list = { 0 };
-    struct error error;
-    file_read(AT_FDCWD, "/proc/thread-self/children", SIZE_MAX, &list, &error);
-    char *rest = (char *)buffer_text(&list);
-    for (pid_t child; (child = (pid_t)strtol(rest, &rest, 10)) > 0;)
-        kill(child, number);
-    return list.size;
+    supervisor->deadline_ms = steady_deadline(scan_number(scan_get(supervisor->launch, "deadline")));
+    struct process_plan plan = { words_of(scan_get(supervisor->launch, "command"), &supervisor->arena).items,
+                                 .descriptors = { 0, 1, 2 },
+                                 .descriptor_count = 3,
+                                 .new_session = true,
+                                 .signal_when_orphaned = SIGKILL,
+                                 .prepare = account_assume,
+                                 .context = &supervisor->account };
+    supervisor->command = plan.arguments ? process_start(&plan, error) : 0;
+    return supervisor->command >= 0;
 }
 
 static void signal_all(const struct supervisor *supervisor, int number)
 {
-    kill(getpid() == 1 ? -1 : -supervisor->command, number);
+    if (getpid() == 1 || supervisor->command)
+        kill(getpid() == 1 ? -1 : -supervisor->command, number);
 }
 
 static void stop(struct supervisor *supervisor, enum stop_cause cause)
 {
-    bool is_gentle = cause != STOP_KILLED && !supervisor->cause;
+    bool is_gentle = cause != STOP_KILLED && cause != STOP_RESTORED && !supervisor->cause;
     supervisor->cause = supervisor->cause ?: cause;
     supervisor->deadline_ms = is_gentle ? clock_steady_ms() + GRACE_MS : CLOCK_NEVER;
     signal_all(supervisor, is_gentle ? SIGTERM : SIGKILL);
@@ -93,58 +87,94 @@ static void stop(struct supervisor *supervisor, enum stop_cause cause)
 }
 
 /* Reaps whatever has ended, and says whether the command has. */
-static bool reap(const struct supervisor *supervisor, int *wait_status)
+static bool reap(struct supervisor *supervisor, int children, int *wait_status)
 {
-    while (process_read_signal(supervisor->children))
+    while (process_read_signal(children))
         continue;
-    for (pid_t child; (child = waitpid(-1, wait_status, WNOHANG)) > 0;)
+    for (pid_t child; (child = waitpid(-1, wait_status, WNOHANG)) > 0; service_forget_worker(supervisor, child))
         if (child == supervisor->command)
             return true;
     return false;
 }
 
-static int await_command(struct supervisor *supervisor)
+static void take_control(struct supervisor *supervisor, int *channel)
 {
-    struct pollfd watched[] = { { DESCRIPTOR_CHANNEL, POLLIN, 0 }, { supervisor->children, POLLIN, 0 } };
-    for (int wait_status;;) {
-        poll(watched, COUNT_OF(watched), clock_left_ms(supervisor->deadline_ms));
-        if (reap(supervisor, &wait_status))
+    /* If the monitor has gone, nobody would keep the result. */
+    char control = CONTROL_KILL;
+    if (read(*channel, &control, 1) <= 0)
+        *channel = -1;
+    stop(supervisor, stop_cause_of(control));
+}
+
+static void measure(struct meter *meter)
+{
+    uint64_t cpu_ms = offspring_cpu_ms();
+    if (cpu_ms > meter->cpu_ms + meter->interval_ms / BUSY_FRACTION)
+        note_activity();
+    meter->cpu_ms = cpu_ms;
+    meter->due_ms = clock_steady_ms() + meter->interval_ms;
+}
+
+static int await_command(struct supervisor *supervisor, int children)
+{
+    struct pollfd watched[WATCH_COUNT] = {
+        { DESCRIPTOR_CHANNEL, POLLIN, 0 }, { children, POLLIN, 0 }, { DESCRIPTOR_SERVICE, POLLIN, 0 }, { -1, POLLIN, 0 }
+    };
+    struct meter meter = { scan_number(scan_get(supervisor->launch, "meterMs")) };
+    meter.due_ms = meter.interval_ms ? 0 : CLOCK_NEVER;
+    for (int wait_status; supervisor->command || !supervisor->cause;) {
+        watched[WATCH_HOLDER].fd = supervisor->holder;
+        poll(watched, WATCH_COUNT, clock_left_ms(lesser(supervisor->deadline_ms, meter.due_ms)));
+        if (reap(supervisor, children, &wait_status))
             return wait_status;
-        /* If the monitor has gone, nobody would keep the result. */
-        char control = CONTROL_KILL;
-        if (watched[0].revents && read(DESCRIPTOR_CHANNEL, &control, 1) <= 0)
-            watched[0].fd = -1;
-        if (watched[0].revents)
-            stop(supervisor, stop_cause_of(control));
+        if (watched[WATCH_CHANNEL].revents)
+            take_control(supervisor, &watched[WATCH_CHANNEL].fd);
         else if (!clock_left_ms(supervisor->deadline_ms))
             stop(supervisor, STOP_TIMED_OUT);
+        if (watched[WATCH_HOLDER].revents)
+            service_release_hold(supervisor);
+        if (watched[WATCH_SERVICE].revents)
+            service_accept(supervisor);
+        if (!clock_left_ms(meter.due_ms))
+            measure(&meter);
     }
+    return NO_STATUS;
+}
+
+/* For an engine that does not tell: a container sees the counters of its own cgroup. */
+static bool ran_out_of_memory(struct supervisor *supervisor)
+{
+    SCAN_EACH (entry, scan_get(supervisor->launch, "oomCounters"))
+        if (file_counts_oom_kills(scan_text(entry.value, &supervisor->arena)))
+            return true;
+    return false;
 }
 
 static void send_report(struct report report)
 {
-    descriptor_write_all(DESCRIPTOR_CHANNEL, (struct slice){ (const char *)&report, sizeof report });
+    descriptor_write_all(DESCRIPTOR_CHANNEL, BYTES_OF(report));
 }
 
-int supervisor_main(void)
+int supervisor_main(struct words arguments)
 {
-    static struct arena arena;
+    static struct supervisor supervisor = { .holder = -1 };
     struct error error;
     /* The agent has the same user, and must not reach this process's descriptors or memory to forge its own result. */
     prctl(PR_SET_DUMPABLE, 0);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     signal(SIGPIPE, SIG_IGN);
-    struct supervisor supervisor = { .children = process_watch_children() };
-    if (!start(&supervisor, &arena, &error)) {
+    bool has_descriptors = !words_have(arguments, "--in-container") || setup_take_descriptors(&error);
+    int children = process_watch_children();
+    if (!has_descriptors || !start(&supervisor, &error)) {
         fprintf(stderr, "%s\n", error.text);
         return 1;
     }
     send_report((struct report){ REPORT_STARTED });
-    connect_to_broker(&arena);
-    int wait_status = await_command(&supervisor);
-    send_report((struct report){ REPORT_ENDED, supervisor.cause, wait_status });
+    connect_to_broker(&supervisor.arena);
+    int wait_status = await_command(&supervisor, children);
+    send_report((struct report){ REPORT_ENDED, supervisor.cause, wait_status, ran_out_of_memory(&supervisor) });
     signal_all(&supervisor, SIGKILL);
-    while (getpid() != 1 && signal_children(SIGKILL))
-        wait(NULL);
+    if (getpid() != 1)
+        offspring_kill();
     _exit(0);
 }

@@ -5,7 +5,7 @@
 
 #define RUN_SESSION_PREFIX "run-"
 
-extern const struct command broker_commands[], run_commands[], session_commands[], skill_commands[],
+extern const struct command broker_commands[], run_commands[], session_commands[], sandbox_commands[], skill_commands[],
     workspace_host_commands[];
 
 const char *cli_data_directory(struct invocation *invocation);
@@ -15,6 +15,8 @@ const char *cli_given_url(const struct invocation *invocation);
 bool cli_open(struct invocation *invocation, const char *session);
 /* The program's `connect`: also chooses the session if the command needs one and none was named. */
 bool cli_connect(struct invocation *invocation);
+/* Connects to the session of the sandbox with that name, or to none if it is a standalone one or there is none. */
+bool cli_open_sandbox(struct invocation *invocation, const char *name);
 /* Every session, as one JSON array. */
 bool cli_list_sessions(struct invocation *invocation, struct json *sessions);
 /* Closes the session that the client is in, and waits for its sandboxes to end. */
@@ -22,4 +24,9 @@ bool cli_close_session(struct invocation *invocation);
 /* Starts `shoal serve` with these options, detached, and connects once it serves. Gives its process id. */
 bool cli_start_broker(struct invocation *invocation, struct words options, pid_t *process);
 
+extern const struct option_row exec_options[];
+
 bool run_doctor(struct invocation *invocation);
+bool run_exec(struct invocation *invocation);
+bool run_attach(struct invocation *invocation);
+bool run_copy(struct invocation *invocation);

@@ -126,9 +126,40 @@ static const char *choose_session(struct invocation *invocation)
     return open.count ? NULL : latest;
 }
 
+static bool has_sandbox(struct invocation *invocation, const char *session, const char *name)
+{
+    emit_text(&invocation->params, "sessionId", session);
+    emit_text(&invocation->params, "name", name);
+    return invoke(invocation, "sandbox.get");
+}
+
+/* --session is the only place to look. Otherwise the named or open session and the standalone sandboxes both are. */
+bool cli_open_sandbox(struct invocation *invocation, const char *name)
+{
+    const char *session = variable("SHOAL_SESSION");
+    if (invocation->flags.session || (cli_given_url(invocation) && !variable("SHOAL_API_KEY") && session))
+        return cli_open(invocation, invocation->flags.session ?: session);
+    if (!cli_open(invocation, NULL))
+        return false;
+    if (session && has_sandbox(invocation, session, name))
+        return cli_open(invocation, session);
+    bool stands_alone = has_sandbox(invocation, NULL, name);
+    if (stands_alone && !scan_get(invocation->result, "endedAt").kind)
+        return true;
+    /* One that has ended gives way to an agent of the same name. */
+    session = session ?: choose_session(invocation);
+    if (session && has_sandbox(invocation, session, name))
+        return cli_open(invocation, session);
+    if (!stands_alone && !session && error_of(invocation)->status == STATUS_NOT_FOUND)
+        error_set(error_of(invocation), STATUS_NOT_FOUND, "there is no sandbox '%s'", name);
+    return stands_alone;
+}
+
 bool cli_connect(struct invocation *invocation)
 {
     const char *session = invocation->flags.session ?: variable("SHOAL_SESSION");
+    if (invocation->command->need == NEEDS_SANDBOX)
+        return cli_open_sandbox(invocation, operand(invocation, 0));
     if (invocation->command->need == NEEDS_BROKER)
         return cli_open(invocation, NULL);
     if (!session && (!cli_open(invocation, NULL) || !(session = choose_session(invocation))))

@@ -3,7 +3,7 @@
 
 #include "broker/cli/cli.h"
 #include "broker/data_directory.h"
-#include "providers/sandbox.h"
+#include "providers/launch.h"
 
 /* Each returns what it found, or NULL with an error. */
 static const char *check_data_directory(struct invocation *invocation, struct error *error)
@@ -32,9 +32,17 @@ static const char *check_agent(struct invocation *invocation, struct error *erro
 
 static const char *check_sandbox(struct invocation *invocation, struct error *error)
 {
-    if (!provider_try(providers[0], error))
+    if (!provider_try(providers[0], (struct resources){ 0 }, error))
         return NULL;
     return arena_format(&invocation->arena, "the %s provider starts an isolated sandbox", providers[0]->name);
+}
+
+/* Limits are optional, so their absence is a finding and no failure. */
+static const char *check_limits(struct invocation *invocation, struct error *error)
+{
+    if (provider_try(providers[0], (struct resources){ 1000, 256, 256 }, error))
+        return "--cpus, --memory and --processes can be enforced";
+    return error->status == STATUS_UNSUPPORTED ? arena_format(&invocation->arena, "none: %s", error->text) : NULL;
 }
 
 static const char *check_broker(struct invocation *invocation, struct error *error)
@@ -64,6 +72,7 @@ bool run_doctor(struct invocation *invocation)
                    { "redis", check_redis },
                    { "shoal-agent", check_agent },
                    { "sandbox", check_sandbox },
+                   { "limits", check_limits },
                    { "broker", check_broker } };
     BUFFER_AUTO struct buffer json = { 0 };
     emit_open(&json, NULL, '[');

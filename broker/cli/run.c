@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "agent-client/commands/agents.h"
+#include "agent-client/commands/spawning.h"
 #include "broker/cli/cli.h"
 #include "broker/cli/team.h"
 #include "broker/cli/timeline.h"
@@ -61,15 +62,19 @@ static bool run_command(struct run *run)
 {
     struct invocation *invocation = run->invocation;
     buffer_append(&invocation->params, buffer_slice(&run->spawn));
-    if (!invoke_patiently(invocation, "session.spawn") ||
-        !logs_read(invocation, SOLE_AGENT, true, logs_pass_on, NULL) || !invoke(invocation, "session.get"))
+    if (!spawn_invoke(invocation, "session.spawn") || !logs_read(invocation, SOLE_AGENT, true, logs_pass_on, NULL) ||
+        !invoke(invocation, "session.get"))
         return false;
     struct entries agents = scan_entries(scan_get(invocation->result, "agents"));
     scan_next_entry(&agents);
     struct json completion = scan_get(agents.value, "completion"), code = scan_get(completion, "exitCode");
     const char *reason = member_text(agents.value, "endReason", &invocation->arena);
     if (strcmp(reason, "timed_out") == 0)
-        return fail(error_of(invocation), STATUS_TIMED_OUT, "the command timed out");
+        return fail(error_of(invocation), STATUS_TIMED_OUT, "the command timed out%s%s",
+                    *member_text(completion, "summary", &invocation->arena) ? ": " : "",
+                    member_text(completion, "summary", &invocation->arena));
+    if (strcmp(reason, "out_of_memory") == 0)
+        return fail(error_of(invocation), STATUS_FAILED, "the command ran out of memory");
     if (strcmp(reason, "exited") != 0 && strcmp(reason, "killed") != 0)
         return fail(error_of(invocation), STATUS_FAILED, "the command ended as %s. %s", reason,
                     member_text(completion, "summary", &invocation->arena));
@@ -104,7 +109,7 @@ static bool spawn_team(struct run *run)
     struct invocation *invocation = run->invocation;
     const struct team *team = &run->team;
     emit_raw(&invocation->params, "agents", buffer_slice(&team->agents));
-    bool spawned = invoke_patiently(invocation, "session.spawnTeam");
+    bool spawned = spawn_invoke(invocation, "session.spawnTeam");
     run->has_agents = spawned || error_of(invocation)->status == STATUS_SPAWN_FAILED;
     if (spawned)
         return true;

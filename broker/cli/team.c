@@ -3,16 +3,38 @@
 #include <libgen.h>
 #include <strings.h>
 
-#include "agent-client/commands/agents.h"
+#include "agent-client/commands/spawning.h"
 #include "providers/provider.h"
 
-/* What an agent's entry may hold besides `name`, `command` and `env`. At the top of the file, they apply to all. */
+/* What an agent's entry may hold besides `name` and `command`. At the top of the file, they apply to all. */
+#define ROW(name, type, member)                                                                                        \
+    {                                                                                                                  \
+        name, NULL, type, FLAG_AT(member)                                                                              \
+    }
 static const struct option_row agent_rows[] = {
-    { "count", NULL, OPTION_COUNT, FLAG_AT(count) },      { "mounts", NULL, OPTION_LIST, FLAG_AT(mounts) },
-    { "env", NULL, OPTION_LIST, FLAG_AT(environment) },   { "cwd", NULL, OPTION_TEXT, FLAG_AT(directory) },
-    { "provider", NULL, OPTION_TEXT, FLAG_AT(provider) }, { "timeout", NULL, OPTION_DURATION, FLAG_AT(timeout) },
-    { "restart", NULL, OPTION_TEXT, FLAG_AT(restart) },   { "max-restarts", NULL, OPTION_COUNT, FLAG_AT(restarts) },
-    { "grants", NULL, OPTION_LIST, FLAG_AT(grants) },     { 0 },
+    ROW("count", OPTION_COUNT, count),
+    ROW("provider", OPTION_TEXT, provider),
+    ROW("image", OPTION_TEXT, image),
+    ROW("snapshot", OPTION_TEXT, snapshot),
+    ROW("user", OPTION_TEXT, user),
+    ROW("env", OPTION_LIST, environment),
+    ROW("secrets", OPTION_LIST, secrets),
+    ROW("mounts", OPTION_LIST, mounts),
+    ROW("volumes", OPTION_LIST, volumes),
+    ROW("skills", OPTION_LIST, skills),
+    ROW("cwd", OPTION_TEXT, directory),
+    ROW("allow-hosts", OPTION_LIST, hosts),
+    ROW("network", OPTION_TEXT, network),
+    ROW("ports", OPTION_LIST, ports),
+    ROW("cpus", OPTION_TEXT, cpus),
+    ROW("memory", OPTION_SIZE, memory),
+    ROW("processes", OPTION_COUNT, processes),
+    ROW("timeout", OPTION_DURATION, timeout),
+    ROW("idle-timeout", OPTION_DURATION, idle_timeout),
+    ROW("restart", OPTION_TEXT, restart),
+    ROW("max-restarts", OPTION_COUNT, restarts),
+    ROW("grants", OPTION_LIST, grants),
+    { 0 },
 };
 
 struct reader {
@@ -42,32 +64,40 @@ static bool read_environment(struct reader *reader, const struct node *mapping, 
     return true;
 }
 
-/* Checked here as well as by the broker, so that the error can name the very line. */
-static bool check_setting(struct reader *reader, const struct item *item, const struct flags *flags,
-                          size_t mounts_before)
+/* One value by itself, as the broker would check it, so that the error can name the very line. */
+static bool check_value(struct reader *reader, const struct option_row *row, const struct node *value)
 {
-    BUFFER_AUTO struct buffer unused = { 0 };
-    const struct node *value = item->value;
-    for (size_t index = mounts_before; index < flags->mounts.count; index++)
-        if (!spawn_emit_mount(flags->mounts.items[index], reader->base, &unused, reader->error))
-            return document_blame(reader->document, value->count ? value->items[index - mounts_before].value : value,
-                                  reader->error);
-    if (key_is(item, "provider") && !provider_choose(flags->provider, &(struct plan){ 0 }, reader->error))
+    BUFFER_AUTO struct buffer params = { 0 };
+    struct flags flags = { 0 };
+    struct plan plan;
+    struct json json;
+    if (value->kind != NODE_SCALAR || node_is_null(value))
+        return true;
+    emit_open(&params, NULL, '{');
+    bool is_valid = option_store(row, value->text.data, &flags, reader->arena, reader->error) &&
+                    spawn_emit(NULL, (struct words){ 0 }, &flags, reader->base, &params, reader->error);
+    emit_close(&params, '}');
+    scan_document(buffer_slice(&params), &json);
+    if (!is_valid || !plan_read(json, &plan, reader->arena, reader->error) ||
+        !provider_choose(flags.provider, &(struct plan){ 0 }, reader->error))
         return REFUSE(reader, value, "%s", arena_text(reader->arena, slice_of(reader->error->text)));
-    if (key_is(item, "count") && flags->count.given && !flags->count.value)
+    if (flags.count.given && !flags.count.value)
         return REFUSE(reader, value, "count must be at least 1");
-    if (flags->restart && strcmp(flags->restart, "never") != 0 && strcmp(flags->restart, "on-failure") != 0)
-        return REFUSE(reader, value, "restart must be never or on-failure");
-    return true;
+    return !flags.restart || strcmp(flags.restart, "never") == 0 || strcmp(flags.restart, "on-failure") == 0 ||
+           REFUSE(reader, value, "restart must be never or on-failure");
 }
 
 static bool read_setting(struct reader *reader, const struct item *item, struct flags *flags, const char *other_keys)
 {
-    size_t mounts_before = flags->mounts.count;
+    const struct option_row *row = options_find(agent_rows, item->key->text);
     if (key_is(item, "env") && item->value->kind == NODE_MAPPING)
         return read_environment(reader, item->value, flags);
-    return document_store(reader->document, item, agent_rows, other_keys, flags, reader->error) &&
-           check_setting(reader, item, flags, mounts_before);
+    if (!document_store(reader->document, item, agent_rows, other_keys, flags, reader->error))
+        return false;
+    for (size_t index = 0; index < item->value->count; index++)
+        if (!check_value(reader, row, item->value->items[index].value))
+            return false;
+    return check_value(reader, row, item->value);
 }
 
 static bool read_command(struct reader *reader, const struct node *node, struct words *command)
@@ -94,15 +124,18 @@ static struct words joined(struct words first, struct words second, struct arena
 /* The settings of `over`, and where it has none, those of `under`. Lists add up. */
 static struct flags overlay(const struct flags *under, const struct flags *over, struct arena *arena)
 {
-    return (struct flags){ .count = over->count.given ? over->count : under->count,
-                           .timeout = over->timeout.given ? over->timeout : under->timeout,
-                           .restarts = over->restarts.given ? over->restarts : under->restarts,
-                           .directory = over->directory ?: under->directory,
-                           .provider = over->provider ?: under->provider,
-                           .restart = over->restart ?: under->restart,
-                           .mounts = joined(under->mounts, over->mounts, arena),
-                           .environment = joined(under->environment, over->environment, arena),
-                           .grants = joined(under->grants, over->grants, arena) };
+    struct flags both = *under;
+    for (const struct option_row *row = agent_rows; row->name; row++) {
+        void *place = (char *)&both + row->offset;
+        const void *given = (const char *)over + row->offset;
+        if (row->type == OPTION_LIST)
+            *(struct words *)place = joined(*(struct words *)place, *(const struct words *)given, arena);
+        else if (row->type == OPTION_TEXT && *(const char *const *)given)
+            *(const char **)place = *(const char *const *)given;
+        else if (row->type != OPTION_TEXT && ((const struct number *)given)->given)
+            *(struct number *)place = *(const struct number *)given;
+    }
+    return both;
 }
 
 static bool add_agent(struct reader *reader, const struct node *place, const char *name, struct words command,
@@ -225,6 +258,8 @@ bool team_load(struct team *team, const char *path, const struct flags *override
         words_add(&given.mounts, strchr("/~", mount[0]) ? mount : arena_format(arena, "/proc/self/cwd/%s", mount),
                   arena);
     }
+    if (given.image && given.image[0] == '.')
+        given.image = arena_format(arena, "/proc/self/cwd/%s", given.image);
     struct reader reader = { team, &team->document, &given, dirname(arena_text(arena, slice_of(path))), arena, error };
     return document_load(&team->document, path, arena, error) && read_root(&reader, team->document.root);
 }

@@ -1,8 +1,10 @@
 #include "broker/doors/listeners.h"
 
 #include <errno.h>
+#include <libgen.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
+#include <sys/stat.h>
 
 #include "broker/data_directory.h"
 #include "broker/doors/connection.h"
@@ -178,7 +180,10 @@ static bool listen_locally(struct listeners *listeners, struct error *error)
     bool listens =
         address_of_path(path, &address, error) && listen_at(listeners, &listeners->local, &address, path, error);
     address_fini(&address);
-    return listens;
+    /* A container may run as any user. Credentials guard this socket, as they do the TCP one. */
+    return listens &&
+           ((chmod(path, 0666) == 0 && chmod(dirname(arena_text(&broker->arena, slice_of(path))), 0755) == 0) ||
+            fail_errno(error, "cannot open %s to sandboxes", path));
 }
 
 static bool create_context(struct listeners *listeners, struct error *error)

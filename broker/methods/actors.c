@@ -2,6 +2,7 @@
 
 #include "broker/methods/handlers.h"
 #include "broker/sandboxes.h"
+#include "broker/secrets.h"
 #include "session/context.h"
 #include "session/event.h"
 
@@ -55,38 +56,6 @@ bool handle_actor_reply(struct call *call)
     return call_ok(call);
 }
 
-static struct member *sandbox_owner(struct call *call)
-{
-    struct member *member = member_find(call->session, call->args.name);
-    if (member && member_is_spawned(member) && slice_equals(member->sandbox_id, call->args.sandbox_id))
-        return member;
-    error_set(call->error, STATUS_NOT_FOUND, "the session has no such sandbox");
-    return NULL;
-}
-
-bool handle_started(struct call *call)
-{
-    struct member *member = sandbox_owner(call);
-    if (member)
-        member_started(call->session, member, call->args.attempt.value);
-    return member && call_ok(call);
-}
-
-bool handle_ended(struct call *call)
-{
-    const struct arguments *args = &call->args;
-    struct member *member = sandbox_owner(call);
-    struct ending ending = { args->reason, args->exit_code.given, args->exit_code.value, args->signal.value };
-    if (member)
-        member_ended(call->session, member, args->attempt.value, ending, args->summary);
-    return member && call_ok(call);
-}
-
-bool handle_known(struct call *call)
-{
-    return sandbox_owner(call) && call_ok(call);
-}
-
 /* A page of the context's entries whose keys have a prefix, oldest first. */
 bool handle_list_state(struct call *call)
 {
@@ -125,6 +94,10 @@ bool handle_note(struct call *call)
 {
     if (!name_check(call->args.type, "type", call->error))
         return false;
+    const struct member *member = member_find(call->session, call->args.name);
+    /* Once the sandbox has ended its secrets are forgotten, and then there is no telling what is safe to keep. */
+    if (member && member->flags & FLAG_HAS_SECRETS && !secrets_redact(call, member))
+        call->args.payload.text = NO_SLICE;
     event_note(call->session, call->args.type, call->args.name, call->args.payload.text);
     return call_ok(call);
 }

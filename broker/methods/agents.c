@@ -1,13 +1,8 @@
-#include "broker/actors.h"
 #include "broker/methods/handlers.h"
 #include "broker/render.h"
-#include "broker/sandboxes.h"
-#include "common/clock.h"
 
 enum {
     WAIT_DEFAULT_MS = 30000,
-    LOGS_WAIT_MAX_MS = 60000,
-    LOGS_ANSWER_MS = 30000,
 };
 
 bool handle_register(struct call *call)
@@ -48,16 +43,6 @@ bool handle_complete(struct call *call)
     return call_ok(call);
 }
 
-static bool descends_from(const struct session *session, const struct member *member, const struct member *ancestor)
-{
-    /* A parent is older than its child, which also keeps a later holder of its name out of the line. */
-    for (const struct member *parent;
-         (parent = member_find(session, member->parent)) && parent->serial < member->serial; member = parent)
-        if (parent == ancestor)
-            return true;
-    return false;
-}
-
 /* Without names: every agent, or for an agent its descendants if it may have any, and else all the others. */
 static bool gather_awaited(struct call *call, struct buffer *members)
 {
@@ -65,7 +50,7 @@ static bool gather_awaited(struct call *call, struct buffer *members)
         bool is_parent = call->member->flags & FLAG_MAY_SPAWN;
         TABLE_EACH (struct member, member, &call->session->members)
             if (member != call->session->orchestrator && member != call->member &&
-                (!is_parent || descends_from(call->session, member, call->member)))
+                (!is_parent || member_descends_from(call->session, member, call->member)))
                 BUFFER_PUSH(members, member);
     }
     SCAN_EACH (entry, call->args.list) {
@@ -102,53 +87,4 @@ bool handle_wait(struct call *call)
     buffer_append(call->result, buffer_slice(&pending));
     emit_close(call->result, ']');
     return true;
-}
-
-/* The spawned agent that `name` names, if the caller may manage it: any for the API key, a descendant for an agent. */
-static struct member *managed_agent(struct call *call)
-{
-    struct member *member = member_require(call->session, call->args.name, call->error);
-    if (member && !member_is_spawned(member))
-        error_set(call->error, STATUS_UNSUPPORTED, "'%s' registered itself; Shoal runs no sandbox for it",
-                  member->name.data);
-    else if (member && call->peer->credential == CREDENTIAL_AGENT &&
-             !descends_from(call->session, member, call->member))
-        error_set(call->error, STATUS_FORBIDDEN, "'%s' is not one of your sub-agents", member->name.data);
-    else
-        return member;
-    return NULL;
-}
-
-bool handle_kill(struct call *call)
-{
-    struct member *member = managed_agent(call);
-    if (!member)
-        return false;
-    TABLE_EACH (struct member, other, &call->session->members)
-        if (other == member || descends_from(call->session, other, member))
-            member_ask_stop(call->session, other, SLICE("killed"));
-    if (member_has_sandbox(member) && !actor_check_attached(call->broker, PROVIDER_ACTOR, call->error))
-        return fail_within(call->error, "'%s' will be killed when one is", member->name.data);
-    if (member_has_sandbox(member) && call_wait(call, &call->room->waiting[CHANGE_AGENTS], WAIT_DEFAULT_MS))
-        return true;
-    if (member_has_sandbox(member))
-        return fail(call->error, STATUS_TIMED_OUT, "'%s' has been told to die, but has not yet", member->name.data);
-    return call_ok(call);
-}
-
-bool handle_logs(struct call *call)
-{
-    const struct member *member = managed_agent(call);
-    if (!member)
-        return false;
-    uint64_t wait_ms = lesser(call->args.wait.value, LOGS_WAIT_MAX_MS);
-    BUFFER_AUTO struct buffer params = { 0 };
-    emit_open(&params, NULL, '{');
-    emit_string(&params, "sandboxId", member->sandbox_id);
-    emit_number(&params, "attempt", member->attempt);
-    emit_number(&params, "offset", call->args.offset.value);
-    emit_number(&params, "wait", wait_ms);
-    emit_boolean(&params, "hasEnded", member->phase == PHASE_ENDED);
-    emit_close(&params, '}');
-    return actor_forward(call, PROVIDER_ACTOR, "provider.logs", buffer_slice(&params), wait_ms + LOGS_ANSWER_MS);
 }

@@ -9,9 +9,14 @@ typedef bool handler(struct call *call);
 /* sessions.c */
 handler handle_auth, handle_create, handle_list, handle_get, handle_close, handle_status;
 /* agents.c */
-handler handle_register, handle_unregister, handle_complete, handle_wait, handle_kill, handle_logs;
+handler handle_register, handle_unregister, handle_complete, handle_wait;
 /* spawn.c */
-handler handle_spawn, handle_spawn_team;
+handler handle_spawn, handle_spawn_team, handle_sandbox_create;
+/* sandboxes.c */
+handler handle_sandbox_get, handle_sandbox_list, handle_kill, handle_destroy, handle_logs, handle_operation,
+    handle_exec_stream, handle_shelf_operation, handle_gc, handle_provider_list;
+/* reports.c */
+handler handle_started, handle_ended, handle_changed, handle_idle, handle_known;
 /* messages.c */
 handler handle_send, handle_recv, handle_subscribe, handle_ack, handle_seen, handle_receipt, handle_parked,
     handle_requeue;
@@ -26,8 +31,7 @@ handler handle_push, handle_claim, handle_renew, handle_finish, handle_fail, han
 handler handle_events, handle_publish, handle_topic_read, handle_topic_subscribe, handle_topic_unsubscribe,
     handle_webhook_add, handle_webhook_list, handle_webhook_remove;
 /* actors.c */
-handler handle_attach, handle_next, handle_actor_reply, handle_started, handle_ended, handle_known, handle_list_state,
-    handle_drop_state, handle_note;
+handler handle_attach, handle_next, handle_actor_reply, handle_list_state, handle_drop_state, handle_note;
 /* Passes the call on as it is to the provider actor, which has a job of the same name. */
 handler handle_provider_job;
 

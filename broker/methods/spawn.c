@@ -1,31 +1,41 @@
-/* session.spawn: all the agents of one call are checked first and stored together, so none starts before the rest
- * exist. */
+/* Starting sandboxes. All those of one call are checked first and stored together, so none starts before the rest. */
 #include <inttypes.h>
 
 #include "broker/actors.h"
 #include "broker/methods/handlers.h"
+#include "broker/render.h"
 #include "broker/sandboxes.h"
+#include "broker/secrets.h"
 #include "common/clock.h"
 #include "common/encoding.h"
 #include "providers/provider.h"
 
+#define TIME_MAX_MS (1ull << 46)
+
 enum {
     RESTARTS_DEFAULT = 3,
-    START_WAIT_MS = 120000,
+    IDLE_MIN_MS = 1000,
     GENERATIONS_MAX = 8,
     /* Each agent stores its own copy of the command and environment. */
     PLAN_BYTES_MAX = 64 << 20,
 };
 
+enum purpose {
+    ONE_AGENT,
+    TEAM,
+    BARE_SANDBOX, /* It needs neither a name nor a command. */
+};
+
 struct request {
     struct slice name, restart, session_id;
     const char *provider;
-    struct number count, timeout, restarts;
+    struct number count, timeout, idle, restarts;
     struct json grants;
 };
 
 static const struct field request_fields[] = {
-    { FIELD("name", FIELD_STRING, struct request, name), true },
+    { FIELD("name", FIELD_STRING, struct request, name) },
+    { FIELD("idleTimeoutMs", FIELD_NUMBER, struct request, idle) },
     { FIELD("provider", FIELD_TEXT, struct request, provider) },
     { FIELD("count", FIELD_NUMBER, struct request, count) },
     { FIELD("timeoutMs", FIELD_NUMBER, struct request, timeout) },
@@ -59,9 +69,15 @@ static bool read_policy(struct call *call, const struct request *request, struct
     if (request->count.given && (!request->count.value || request->count.value > call->session->limits->agents))
         return fail(call->error, STATUS_INVALID_PARAMS, "count must be from 1 to %" PRIu64,
                     call->session->limits->agents);
+    if (request->idle.value && request->idle.value < IDLE_MIN_MS)
+        return fail(call->error, STATUS_INVALID_PARAMS, "the idle timeout must be at least 1 s");
+    if (spawn->may_spawn && is_reserved(call->room->id))
+        return fail(call->error, STATUS_UNSUPPORTED,
+                    "a sandbox outside a session cannot reach the broker, so it takes no grants");
+    spawn->idle_ms = lesser(request->idle.value, TIME_MAX_MS);
     spawn->attempts_max = 1 + (restarts ? number_or(request->restarts, RESTARTS_DEFAULT) : 0);
     spawn->deadline_ms =
-        request->timeout.value ? call->session->now_ms + lesser(request->timeout.value, 1ull << 50) : 0;
+        request->timeout.value ? call->session->now_ms + lesser(request->timeout.value, TIME_MAX_MS) : 0;
     return true;
 }
 
@@ -78,24 +94,34 @@ static bool confine(struct call *call, const struct provider *provider, struct p
     spawn->parent = parent->name;
     if (parent->deadline_ms)
         spawn->deadline_ms = lesser(spawn->deadline_ms ?: CLOCK_NEVER, parent->deadline_ms);
-    if (!provider_find(parent->provider.data)->isolates)
+    if (!(provider_find(parent->provider.data)->capabilities & CAN_ISOLATE))
         return true;
-    if (!provider->isolates)
-        return fail(call->error, STATUS_FORBIDDEN, "a sandboxed agent may not use the %s provider", provider->name);
-    BUFFER_AUTO struct buffer opened = { 0 };
-    struct json json;
+    if (!slice_is(parent->provider, provider->name))
+        return fail(call->error, STATUS_FORBIDDEN, "a sandboxed agent may use only its own provider, not %s",
+                    provider->name);
     struct plan own;
-    keyring_open(&call->broker->keyring, parent->plan, &opened);
-    scan_document(buffer_slice(&opened), &json);
-    return plan_read(json, &own, &call->arena, call->error) && plan_confine(plan, &own, call->error);
+    return plan_unseal(call, parent, &own) && plan_confine(plan, &own, call->error);
 }
 
-static struct slice seal(struct call *call, const struct plan *plan)
+static void describe(struct call *call, const struct provider *provider, const struct plan *plan, struct spawn *spawn)
 {
-    BUFFER_AUTO struct buffer plain = { 0 }, sealed = { 0 };
-    plan_emit(plan, &plain);
-    keyring_seal(&call->broker->keyring, buffer_slice(&plain), &sealed);
-    return (struct slice){ arena_text(&call->arena, buffer_slice(&sealed)), sealed.size };
+    BUFFER_AUTO struct buffer description = { 0 };
+    emit_open(&description, NULL, '{');
+    plan_describe(plan, &description);
+    spawn->description = slice_of(arena_text(&call->arena, slice_after(buffer_slice(&description), 1)));
+    spawn->provider = slice_of(provider->name);
+    spawn->plan = plan_seal(call, plan);
+    spawn->has_secrets = plan->secret_count;
+}
+
+/* A standalone sandbox that has ended is kept for its logs, but only until its name or its seat is wanted. */
+static void make_room(struct call *call, struct slice name, size_t joining)
+{
+    struct session *session = call->session;
+    TABLE_EACH (struct member, member, &session->members)
+        if (member->phase == PHASE_ENDED &&
+            (slice_equals(member->name, name) || session->members.count + joining > session->limits->agents))
+            member_unregister(session, member);
 }
 
 static bool add_spawn(struct call *call, struct spawn spawn, struct buffer *spawns)
@@ -113,11 +139,14 @@ static bool add_spawn(struct call *call, struct spawn spawn, struct buffer *spaw
     char *id = arena_zeroed(&call->arena, SANDBOX_ID_SIZE + 1);
     random_hex(id, SANDBOX_ID_SIZE);
     spawn.sandbox_id = slice_of(id);
+    spawn.name = spawn.name.data ? spawn.name : spawn.sandbox_id;
+    if (is_reserved(call->room->id))
+        make_room(call, spawn.name, count);
     BUFFER_PUSH(spawns, spawn);
     return member_check_joinable(call->session, spawn.name, count, call->error);
 }
 
-static bool prepare(struct call *call, struct json params, struct buffer *spawns)
+static bool prepare(struct call *call, struct json params, enum purpose purpose, struct buffer *spawns)
 {
     struct request request = { 0 };
     struct spawn spawn = { 0 };
@@ -126,6 +155,8 @@ static bool prepare(struct call *call, struct json params, struct buffer *spawns
         !plan_read(params, &plan, &call->arena, call->error) || !check_understood(call, params) ||
         !read_policy(call, &request, &spawn))
         return false;
+    if (purpose != BARE_SANDBOX && (!request.name.size || !plan.command.count))
+        return fail(call->error, STATUS_INVALID_PARAMS, "Missing %s", request.name.size ? "command" : "name");
     bool is_sub_agent = call->peer->credential == CREDENTIAL_AGENT;
     const struct provider *provider = provider_choose(request.provider
                                                           ?: is_sub_agent ? call->member->provider.data
@@ -133,11 +164,10 @@ static bool prepare(struct call *call, struct json params, struct buffer *spawns
                                                       &plan, call->error);
     if (!provider || (is_sub_agent && !confine(call, provider, &plan, &spawn)))
         return false;
-    spawn.provider = slice_of(provider->name);
-    spawn.plan = seal(call, &plan);
+    describe(call, provider, &plan, &spawn);
     for (uint64_t number = 1; number <= number_or(request.count, 1); number++) {
         spawn.name = request.name;
-        if (request.count.value > 1)
+        if (request.count.value > 1 && request.name.data)
             spawn.name = slice_of(arena_format(&call->arena, "%.*s-%" PRIu64, SLICE_ARGS(request.name), number));
         if (!add_spawn(call, spawn, spawns))
             return false;
@@ -151,14 +181,14 @@ static bool is_of_call(const struct call *call, const struct member *member)
     return member->serial - (call->progress >> 32) < (call->progress & UINT32_MAX);
 }
 
-static bool start(struct call *call, bool is_team)
+static bool start(struct call *call, enum purpose purpose)
 {
     BUFFER_AUTO struct buffer spawns = { 0 };
-    if (!is_team && !prepare(call, call->envelope->params, &spawns))
+    if (purpose != TEAM && !prepare(call, call->envelope->params, purpose, &spawns))
         return false;
     size_t position = 0;
     SCAN_EACH (entry, call->args.list) {
-        if (!prepare(call, entry.value, &spawns)) {
+        if (!prepare(call, entry.value, purpose, &spawns)) {
             buffer_format(&call->details, ",\"index\":%zu", position);
             return false;
         }
@@ -173,16 +203,18 @@ static bool start(struct call *call, bool is_team)
     return true;
 }
 
-static bool report(struct call *call)
+static bool report(struct call *call, enum purpose purpose)
 {
     BUFFER_AUTO struct buffer agents = { 0 };
     TABLE_EACH (struct member, member, &call->session->members) {
         if (!is_of_call(call, member))
             continue;
-        if (slice_is(member->ending.reason, "spawn_failed"))
-            return fail(call->error, STATUS_SPAWN_FAILED, "cannot start '%s': %s", member->name.data,
-                        member->completion.summary.data);
-        if (!agents.size) {
+        if (member_never_ran(member))
+            return fail(call->error, member->is_unsupported ? STATUS_UNSUPPORTED : STATUS_SPAWN_FAILED,
+                        "cannot start '%s': %s", member->name.data, member->completion.summary.data);
+        if (!agents.size && purpose == BARE_SANDBOX) {
+            render_sandbox(member, call->result);
+        } else if (!agents.size) {
             emit_string(call->result, "name", member->name);
             emit_string(call->result, "sandboxId", member->sandbox_id);
         }
@@ -199,23 +231,28 @@ static bool report(struct call *call)
     return true;
 }
 
-static bool spawn_and_wait(struct call *call, bool is_team)
+static bool spawn_and_wait(struct call *call, enum purpose purpose)
 {
-    if (!actor_check_attached(call->broker, PROVIDER_ACTOR, call->error) || (!call->progress && !start(call, is_team)))
+    if (!actor_check_attached(call->broker, PROVIDER_ACTOR, call->error) || (!call->progress && !start(call, purpose)))
         return false;
     TABLE_EACH (struct member, member, &call->session->members)
         if (is_of_call(call, member) && member->phase == PHASE_STARTING && member->attempt == 1)
-            return call_wait(call, &call->room->waiting[CHANGE_AGENTS], START_WAIT_MS) ||
+            return call_wait(call, &call->room->waiting[CHANGE_AGENTS], JOB_PATIENCE_MS) ||
                    fail(call->error, STATUS_TIMED_OUT, "'%s' is still starting", member->name.data);
-    return report(call);
+    return report(call, purpose);
 }
 
 bool handle_spawn(struct call *call)
 {
-    return spawn_and_wait(call, false);
+    return spawn_and_wait(call, ONE_AGENT);
 }
 
 bool handle_spawn_team(struct call *call)
 {
-    return spawn_and_wait(call, true);
+    return spawn_and_wait(call, TEAM);
+}
+
+bool handle_sandbox_create(struct call *call)
+{
+    return spawn_and_wait(call, BARE_SANDBOX);
 }

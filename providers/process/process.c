@@ -1,16 +1,17 @@
 #include "providers/process/process.h"
 
-#include "common/file.h"
+#include "providers/launch.h"
 
 static bool prepare(struct launch *launch, struct error *error)
 {
+    struct arena *arena = launch->arena;
     const char *program = launch->agent_program;
-    words_add(&launch->wrapper, program, launch->arena);
-    launch->path = arena_format(launch->arena, "%.*s:%s", (int)(strrchr(program, '/') - program), program,
+    words_add(&launch->wrapper, program, arena);
+    words_add(&launch->environment, arena_format(arena, "HOME=%s", variable("HOME") ?: launch->files), arena);
+    launch->path = arena_format(arena, "%.*s:%s", (int)(strrchr(program, '/') - program), program,
                                 variable("PATH") ?: "/usr/local/bin:/usr/bin:/bin");
-    launch->working_directory = arena_format(launch->arena, "%s/work", launch->directory);
-    launch->home = variable("HOME") ?: launch->working_directory;
-    return directory_make(launch->working_directory, error);
+    launch->working_directory = launch->files;
+    return true;
 }
 
-const struct provider process_provider = { .name = "process", .prepare = prepare };
+const struct provider process_provider = { "process", CAN_STREAM | CAN_OPEN_TERMINAL, prepare };

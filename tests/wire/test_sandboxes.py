@@ -155,7 +155,7 @@ class Isolation(Agents):
         lead = self.serve().join()
         mounts = [{"host": "/usr", "guest": "/x"}]
         for extra in [
-            {"resources": {"memory": 1}},
+            {"resources": {"disk": 1}},
             {"image": "x"},
             {"provider": "x"},
             {"provider": "process", "mounts": mounts},

@@ -1,0 +1,210 @@
+#include "providers/docker/docker.h"
+
+#include <unistd.h>
+
+#include "common/clock.h"
+#include "common/emit.h"
+#include "common/file.h"
+#include "providers/docker/container.h"
+#include "providers/docker/image.h"
+#include "providers/sweep.h"
+
+/* In the data directory, once it has had a container. Until then a sweep leaves the engine alone. */
+#define USED_FILE "docker-used"
+/* The image's configuration, in an attempt's files and in a snapshot. While it is missing, there is no container. */
+#define CONFIGURATION_FILE "image.json"
+
+enum {
+    LOOK_MS = 100,
+    LOG_HEADER_SIZE = 8,
+    REMOVAL_PATIENCE_MS = 30000,
+};
+
+static struct engine engine_for(const struct sandbox *sandbox, struct error *error)
+{
+    return (struct engine){ sandbox->arena, sandbox->cancelled, error };
+}
+
+static const char *configuration_path(const struct sandbox *sandbox)
+{
+    return SANDBOX_PATH(sandbox, FILES_DIRECTORY "/" CONFIGURATION_FILE, sandbox->attempt);
+}
+
+/* The supervisor sets all this up itself, so that nothing an engine adds, such as its own proxy, gets in. */
+static void follow_image(struct launch *launch, struct json configuration)
+{
+    struct arena *arena = launch->arena;
+    launch->environment = words_of(scan_get(configuration, "Env"), arena);
+    for (size_t index = 0; index < launch->environment.count; index++)
+        if (slice_starts_with(slice_of(launch->environment.items[index]), SLICE("PATH=")))
+            launch->path = arena_format(arena, GUEST_BIN ":%s", launch->environment.items[index] + strlen("PATH="));
+    launch->user = launch->plan->user ?: scan_text(scan_get(configuration, "User"), arena);
+    WORDS_ADD(&launch->oom_counters, arena, "/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control");
+    bool has_workspace = false;
+    for (size_t index = 0; index < BUFFER_COUNT(&launch->shown, struct shown); index++) {
+        const struct shown *shown = &BUFFER_ITEMS(&launch->shown, struct shown)[index];
+        has_workspace |= strcmp(shown->mount.guest, GUEST_WORKSPACE) == 0;
+        if (shown->volume && !shown->mount.is_read_only)
+            words_add(&launch->owned, shown->mount.guest, arena);
+    }
+    if (!has_workspace)
+        words_add(&launch->owned, GUEST_WORKSPACE, arena);
+}
+
+static bool prepare(struct launch *launch, struct error *error)
+{
+    const struct sandbox *sandbox = launch->sandbox;
+    const struct shelved *snapshot = &launch->snapshot;
+    struct engine engine = engine_for(sandbox, error);
+    struct json configuration;
+    if (snapshot->name)
+        configuration =
+            file_read_json(arena_format(launch->arena, "%s/" CONFIGURATION_FILE, snapshot->directory), launch->arena);
+    else if (!image_obtain(launch, &engine, &configuration))
+        return false;
+    follow_image(launch, configuration);
+    if (!file_write(arena_format(launch->arena, "%s/" USED_FILE, sandbox->data_dir), NO_SLICE) ||
+        !file_write(configuration_path(sandbox), configuration.text))
+        return fail_errno(error, "cannot prepare the sandbox");
+    return container_create(launch, &engine,
+                            snapshot->name
+                                ? docker_shelved_name(sandbox->data_dir, SHELF_SNAPSHOTS, snapshot->name, launch->arena)
+                                : launch->image);
+}
+
+static bool inspect(struct engine *engine, const struct sandbox *sandbox, const char *fact)
+{
+    return engine_call(engine, "GET", NO_SLICE, "/containers/%s/json", docker_container_name(sandbox)) &&
+           scan_is_true(scan_get(scan_get(engine->reply, "State"), fact));
+}
+
+static bool fail_with_log(struct engine *engine, const struct sandbox *sandbox)
+{
+    bool has_log = engine_call(engine, "GET", NO_SLICE, "/containers/%s/logs?stdout=1&stderr=1&tail=1",
+                               docker_container_name(sandbox)) &&
+                   engine->body.size > LOG_HEADER_SIZE;
+    struct slice log = has_log ? slice_after(engine->body, LOG_HEADER_SIZE) : SLICE("it said nothing");
+    struct slice line = slice_split(&log, '\n');
+    return fail(engine->error, STATUS_FAILED, "the container ended before its command ran: %.*s", SLICE_ARGS(line));
+}
+
+/* Returns once the supervisor has met the monitor, which then removes its socket. */
+static bool start(const struct sandbox *sandbox, struct error *error)
+{
+    struct engine engine = engine_for(sandbox, error);
+    const char *rendezvous = SANDBOX_PATH(sandbox, LINK_DIRECTORY "/" RENDEZVOUS_SOCKET);
+    if (access(rendezvous, F_OK) == 0 &&
+        !engine_call(&engine, "POST", NO_SLICE, "/containers/%s/start", docker_container_name(sandbox)))
+        return fail_within(error, "cannot start the container");
+    for (unsigned waited_ms = 1; access(rendezvous, F_OK) == 0 && !sandbox_await_end(sandbox, 1); waited_ms++)
+        if (waited_ms % LOOK_MS == 0 && !inspect(&engine, sandbox, "Running") && access(rendezvous, F_OK) == 0)
+            return fail_with_log(&engine, sandbox);
+    return true;
+}
+
+static bool ran_out_of_memory(const struct sandbox *sandbox)
+{
+    struct error ignored;
+    struct engine engine = engine_for(sandbox, &ignored);
+    return inspect(&engine, sandbox, "OOMKilled");
+}
+
+static bool remove_container(struct engine *engine, const char *name)
+{
+    /* Another removal may be under way. */
+    for (uint64_t until_ms = clock_steady_ms() + REMOVAL_PATIENCE_MS;; clock_sleep_ms(LOOK_MS)) {
+        /* Podman would first ask it to stop, and wait. One that has ended already refuses this. */
+        engine_call(engine, "POST", NO_SLICE, "/containers/%s/kill", name);
+        if (engine_delete(engine, arena_format(engine->arena, "/containers/%s?force=1&v=1", name)))
+            return true;
+        if (engine->error->status != STATUS_WRONG_STATE || !clock_left_ms(until_ms))
+            return fail_within(engine->error, "cannot remove the container %s", name);
+    }
+}
+
+static bool release(const struct sandbox *sandbox, struct error *error)
+{
+    struct engine engine = engine_for(sandbox, error);
+    if (access(configuration_path(sandbox), F_OK) == 0 && !remove_container(&engine, docker_container_name(sandbox)))
+        return false;
+    unlink(configuration_path(sandbox));
+    return true;
+}
+
+static const char *name_in_engine(const struct shelved *shelved)
+{
+    return docker_shelved_name(shelved->data_dir, shelved->shelf, shelved->name, shelved->arena);
+}
+
+static bool make_snapshot(const struct sandbox *sandbox, const struct shelved *snapshot, struct error *error)
+{
+    struct engine engine = engine_for(sandbox, error);
+    struct slice tag = slice_of(name_in_engine(snapshot)), repository = slice_split(&tag, ':');
+    if (!file_write(arena_format(sandbox->arena, "%s/" CONFIGURATION_FILE, snapshot->directory),
+                    file_read_json(configuration_path(sandbox), sandbox->arena).text))
+        return fail_errno(error, "cannot write to %s", snapshot->directory);
+    return engine_call(&engine, "POST", SLICE("{}"), "/commit?container=%s&repo=%.*s&tag=%s&pause=false",
+                       docker_container_name(sandbox), SLICE_ARGS(repository), tag.data);
+}
+
+static bool make_volume(const struct shelved *volume, struct error *error)
+{
+    struct engine engine = { volume->arena, volume->cancelled, error };
+    const char *body = arena_format(volume->arena, "{\"Name\":\"%s\",\"Labels\":{\"" NODE_LABEL "\":\"%s\"}}",
+                                    name_in_engine(volume), docker_node(volume->data_dir, volume->arena));
+    return engine_call(&engine, "POST", slice_of(body), "/volumes/create");
+}
+
+static bool discard(const struct shelved *shelved, struct error *error)
+{
+    struct engine engine = { shelved->arena, shelved->cancelled, error };
+    return engine_delete(&engine,
+                         arena_format(shelved->arena, "/%s/%s", shelved->shelf == SHELF_VOLUMES ? "volumes" : "images",
+                                      name_in_engine(shelved)));
+}
+
+/* The label alone is not proof: a container that somebody runs from a snapshot's image inherits it. */
+static bool is_orphan(struct sweep *sweep, struct json container, const char *name)
+{
+    struct actor_job *job = sweep->job;
+    struct sandbox sandbox;
+    struct error ignored;
+    const char *id = scan_text(scan_get(scan_get(container, "Labels"), SANDBOX_LABEL), &job->arena);
+    unsigned attempt = (unsigned)strtoul((strrchr(name, '-') ?: "-") + 1, NULL, 10);
+    return sandbox_locate(&sandbox, job->data_dir, id, attempt, &job->arena, &ignored) &&
+           strcmp(name, docker_container_name(&sandbox)) == 0 && access(configuration_path(&sandbox), F_OK) != 0;
+}
+
+static bool sweep_containers(struct sweep *sweep, struct error *error)
+{
+    struct actor_job *job = sweep->job;
+    struct engine engine = { &job->arena, job->cancelled, error };
+    if (access(arena_format(&job->arena, "%s/" USED_FILE, job->data_dir), F_OK) != 0)
+        return true;
+    if (!engine_call(&engine, "GET", NO_SLICE,
+                     "/containers/json?all=1&filters=%%7B%%22label%%22:%%5B%%22" NODE_LABEL "=%s%%22%%5D%%7D",
+                     docker_node(job->data_dir, &job->arena)))
+        return false;
+    SCAN_EACH (entry, engine.reply) {
+        struct words names = words_of(scan_get(entry.value, "Names"), &job->arena);
+        const char *name = names.count ? names.items[0] + (names.items[0][0] == '/') : "";
+        if (is_orphan(sweep, entry.value, name) && sweep_decide(sweep, "container", name) &&
+            !remove_container(&engine, name))
+            return false;
+    }
+    return true;
+}
+
+const struct provider docker_provider = {
+    .name = "docker",
+    .capabilities = CAN_STREAM | CAN_OPEN_TERMINAL | CAN_EXPOSE | CAN_SLEEP | CAN_SNAPSHOT | CAN_KEEP_VOLUMES |
+                    CAN_ISOLATE | CAN_LIMIT | CAN_SWITCH_USERS,
+    .prepare = prepare,
+    .start = start,
+    .ran_out_of_memory = ran_out_of_memory,
+    .release = release,
+    .make_snapshot = make_snapshot,
+    .make_volume = make_volume,
+    .discard = discard,
+    .sweep = sweep_containers,
+};

@@ -1,0 +1,95 @@
+/* A sub-agent gets no more than the agent that starts it has. */
+#include "common/clock.h"
+#include "common/file.h"
+#include "providers/gateway/gateway.h"
+#include "providers/plan.h"
+
+#define REFUSE(...) fail(error, STATUS_FORBIDDEN, __VA_ARGS__)
+
+/* A sub-agent names a mount by where its parent sees it. */
+static bool confine_mount(struct mount *mount, const struct plan *parent, struct error *error)
+{
+    const struct mount *own = NULL;
+    for (size_t index = 0; index < parent->mount_count; index++)
+        if (strcmp(parent->mounts[index].guest, mount->host) == 0)
+            own = &parent->mounts[index];
+    if (!own)
+        return REFUSE("an agent can pass on only a whole mount of its own, and %s is none", mount->host);
+    if (own->is_read_only && !mount->is_read_only)
+        return REFUSE("%s is read-only here, so it must be for a sub-agent too", mount->host);
+    /* Passing on a read-only part's surroundings alone would uncover it. */
+    for (size_t index = 0; index < parent->mount_count + parent->volume_count; index++) {
+        const struct mount *other =
+            index < parent->mount_count ? &parent->mounts[index] : &parent->volumes[index - parent->mount_count];
+        if (other != own && path_is_within(other->guest, own->guest))
+            return REFUSE("%s has another mount within it, so it cannot be passed on", mount->host);
+    }
+    mount->host = own->host;
+    return true;
+}
+
+static bool confine_volume(const struct mount *volume, const struct plan *parent, struct error *error)
+{
+    for (const struct mount *own = parent->volumes; own < parent->volumes + parent->volume_count; own++)
+        if (strcmp(own->host, volume->host) == 0 && (volume->is_read_only || !own->is_read_only))
+            return true;
+    return REFUSE("an agent can pass on only its own volumes, and no more writable: not %s", volume->host);
+}
+
+/* One that the parent has is passed on as it is, since the parent may know only its placeholder. */
+static bool confine_secret(struct secret *secret, const struct plan *parent, struct error *error)
+{
+    for (const struct secret *own = parent->secrets; own < parent->secrets + parent->secret_count; own++)
+        if (strcmp(own->name, secret->name) == 0 &&
+            (!secret->upstream || slice_is(slice_of(own->upstream), secret->upstream))) {
+            *secret = *own;
+            return true;
+        }
+    return !secret->upstream || REFUSE("an agent cannot bind a secret to an upstream of its own choice");
+}
+
+static bool confine_lists(struct plan *plan, const struct plan *parent, struct error *error)
+{
+    for (size_t index = 0; index < plan->mount_count; index++)
+        if (!confine_mount(&plan->mounts[index], parent, error))
+            return false;
+    for (size_t index = 0; index < plan->volume_count; index++)
+        if (!confine_volume(&plan->volumes[index], parent, error))
+            return false;
+    for (size_t index = 0; index < plan->secret_count; index++)
+        if (!confine_secret(&plan->secrets[index], parent, error))
+            return false;
+    for (size_t index = 0; index < plan->hosts.count; index++)
+        if (!plan_has_host_network(parent) && !gateway_covers(parent->hosts, plan->hosts.items[index]))
+            return REFUSE("an agent can allow only hosts that it may reach itself: not %s", plan->hosts.items[index]);
+    for (size_t index = 0; index < plan->skills.count; index++)
+        if (!words_have(parent->skills, plan->skills.items[index]))
+            return REFUSE("an agent can pass on only its own skills: not %.100s", plan->skills.items[index]);
+    return true;
+}
+
+static bool inherit(const char **choice, const char *parents, const char *what, struct error *error)
+{
+    if (*choice && !slice_is(slice_of(parents), *choice))
+        return REFUSE("a sub-agent has the same %s as its parent", what);
+    *choice = parents;
+    return true;
+}
+
+static uint64_t tighter(uint64_t limit, uint64_t parents)
+{
+    return limit && parents ? lesser(limit, parents) : limit ?: parents;
+}
+
+bool plan_confine(struct plan *plan, const struct plan *parent, struct error *error)
+{
+    if (plan->port_count || (plan_has_host_network(plan) && !plan_has_host_network(parent)))
+        return REFUSE("an agent cannot give a sub-agent the host's %s", plan->port_count ? "ports" : "network");
+    struct resources *own = &plan->resources;
+    *own = (struct resources){ tighter(own->millicores, parent->resources.millicores),
+                               tighter(own->memory_mb, parent->resources.memory_mb),
+                               tighter(own->processes, parent->resources.processes) };
+    return inherit(&plan->image, parent->image, "image", error) &&
+           inherit(&plan->snapshot, parent->snapshot, "snapshot", error) &&
+           inherit(&plan->user, parent->user, "user", error) && confine_lists(plan, parent, error);
+}

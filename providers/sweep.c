@@ -1,0 +1,147 @@
+#include "providers/sweep.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "common/actor_state.h"
+#include "common/emit.h"
+#include "common/encoding.h"
+#include "common/log.h"
+#include "common/transfer.h"
+#include "common/tree.h"
+#include "providers/report.h"
+#include "providers/shelf.h"
+#include "providers/skills/skills.h"
+
+enum {
+    /* Whoever was making it, or was to fetch it, has given up by now. */
+    STALE_SECONDS = 3600,
+};
+
+bool sweep_decide(struct sweep *sweep, const char *kind, const char *name)
+{
+    emit_open(&sweep->removed, NULL, '{');
+    emit_text(&sweep->removed, "kind", kind);
+    emit_text(&sweep->removed, "name", name);
+    emit_close(&sweep->removed, '}');
+    if (!sweep->is_dry_run)
+        log_info("sweep: removing %s %s", kind, name);
+    return !sweep->is_dry_run;
+}
+
+static void check(struct sweep *sweep, bool succeeded)
+{
+    if (succeeded || !actor_sleep(sweep->job, 0))
+        return;
+    log_warning("sweep: %s", sweep->job->error.text);
+    emit_text(&sweep->failures, NULL, sweep->job->error.text);
+}
+
+static bool is_stale(const char *path)
+{
+    struct stat status;
+    return lstat(path, &status) == 0 && status.st_mtime + STALE_SECONDS < time(NULL);
+}
+
+static void sweep_execs(const struct sandbox *sandbox)
+{
+    LISTING_AUTO DIR *listing = listing_open(AT_FDCWD, SANDBOX_PATH(sandbox, EXEC_DIRECTORY));
+    for (const char *name; (name = listing_next(listing));) {
+        const char *ending = SANDBOX_PATH(sandbox, EXEC_DIRECTORY "/%s" EXEC_ENDING_SUFFIX, name);
+        if (is_stale(ending) && unlinkat(dirfd(listing), name, 0) == 0)
+            unlink(ending);
+    }
+}
+
+/* The attempts that the broker knows to be over should have been cleared when they ended. */
+static void sweep_attempts(struct sweep *sweep, struct sandbox sandbox, struct json known)
+{
+    unsigned over = (unsigned)scan_number(scan_get(known, "attempt")) - !scan_is_true(scan_get(known, "hasEnded"));
+    for (sandbox.attempt = 1; sandbox.attempt <= over; sandbox.attempt++)
+        if (access(SANDBOX_PATH(&sandbox, FILES_DIRECTORY, sandbox.attempt), F_OK) == 0 &&
+            sandbox_await_end(&sandbox, 0) &&
+            sweep_decide(sweep, "files",
+                         arena_format(sandbox.arena, "%s/" FILES_DIRECTORY, sandbox.id, sandbox.attempt)))
+            check(sweep, sandbox_clear(&sandbox, &sweep->job->error));
+    if (!sweep->is_dry_run)
+        sweep_execs(&sandbox);
+}
+
+static void sweep_sandbox(struct sweep *sweep, const char *id)
+{
+    ARENA_AUTO struct arena arena = { 0 };
+    struct actor_job *job = sweep->job;
+    struct subject subject = { job };
+    struct json known;
+    if (!sandbox_locate(&subject.sandbox, job->data_dir, id, 1, &arena, &job->error))
+        return;
+    subject.sandbox.cancelled = job->cancelled;
+    struct json owner = sandbox_read_owner(&subject.sandbox);
+    subject.session_id = scan_text(scan_get(owner, "sessionId"), &arena);
+    subject.name = scan_text(scan_get(owner, "name"), &arena);
+    if (!owner.kind)
+        return;
+    /* Only when the broker says for certain that it does not know it. */
+    if (report_ask(&subject, "actor.sandboxKnown", NO_SLICE, &known))
+        sweep_attempts(sweep, subject.sandbox, known);
+    else if (job->error.status == STATUS_NOT_FOUND && sweep_decide(sweep, "sandbox", id))
+        check(sweep, sandbox_remove(&subject.sandbox, &job->error));
+}
+
+static void sweep_transfer(struct sweep *sweep, const char *id)
+{
+    struct actor_job *job = sweep->job;
+    if (is_hex(id, TRANSFER_ID_SIZE) &&
+        is_stale(arena_format(&job->arena, "%s/" TRANSFERS_DIRECTORY "/%s", job->data_dir, id)) &&
+        sweep_decide(sweep, "transfer", id))
+        transfer_remove(job->data_dir, id);
+}
+
+static void sweep_snapshot(struct sweep *sweep, const char *name)
+{
+    struct actor_job *job = sweep->job;
+    struct shelved snapshot;
+    if (shelf_locate(&snapshot, job->data_dir, SHELF_SNAPSHOTS, name, &job->arena, &job->error) &&
+        is_stale(snapshot.directory) &&
+        access(arena_format(&job->arena, "%s/" SHELF_DESCRIPTION, snapshot.directory), F_OK) != 0 &&
+        sweep_decide(sweep, "unfinished snapshot", name))
+        check(sweep, tree_remove(snapshot.directory, &job->error));
+}
+
+static void sweep_directory(struct sweep *sweep, const char *path, void (*visit)(struct sweep *sweep, const char *name))
+{
+    LISTING_AUTO DIR *listing = listing_open(AT_FDCWD, path);
+    for (const char *name; actor_sleep(sweep->job, 0) && (name = listing_next(listing));)
+        visit(sweep, name);
+}
+
+static void sweep_everything(struct sweep *sweep)
+{
+    struct actor_job *job = sweep->job;
+    struct words skills = { 0 };
+    sweep_directory(sweep, sandboxes_directory(job->data_dir, &job->arena), sweep_sandbox);
+    sweep_directory(sweep, arena_format(&job->arena, "%s/" TRANSFERS_DIRECTORY, job->data_dir), sweep_transfer);
+    sweep_directory(sweep, shelf_directory(job->data_dir, SHELF_SNAPSHOTS, &job->arena), sweep_snapshot);
+    for (const struct provider *const *provider = providers; *provider; provider++)
+        check(sweep, !(*provider)->sweep || (*provider)->sweep(sweep, &job->error));
+    check(sweep, skills_sweep(job, sweep->is_dry_run, &skills));
+    for (size_t index = 0; index < skills.count; index++)
+        sweep_decide(sweep, "skill files", skills.items[index]);
+}
+
+bool run_sweep(struct actor_job *job)
+{
+    struct sweep sweep = { job, scan_is_true(scan_get(job->params, "dryRun")) };
+    sweep_everything(&sweep);
+    emit_raw(&job->result, "adopted", scan_get(job->params, "adopted").text);
+    buffer_format(&job->result, ",\"removed\":[%s],\"failures\":[%s]", buffer_text(&sweep.removed),
+                  buffer_text(&sweep.failures));
+    if (sweep.removed.size && !sweep.is_dry_run)
+        actor_note(job, STANDALONE_SESSION, NULL, "sandbox.swept",
+                   slice_of(arena_format(&job->arena, "{\"removed\":[%s]}", buffer_text(&sweep.removed))));
+    buffer_fini(&sweep.removed);
+    buffer_fini(&sweep.failures);
+    return true;
+}
