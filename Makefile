@@ -1,7 +1,7 @@
 # make          shoal, shoal-agent and libshoal, in build/
 # make demo     installs what is missing, builds, and runs a team
 # make test     the same for the tests; SANITIZE=address,undefined builds and tests a variant
-# make lint | fuzz | bench | crash-test | install | clean
+# make test-interop | lint | fuzz | bench | crash-test | install | clean
 
 PREFIX  ?= /usr/local
 RELEASE := $(shell sed -n 's/.*SHOAL_RELEASE "\(.*\)"/\1/p' common/version.h)
@@ -22,13 +22,13 @@ HOSTED   := $(CFLAGS) $(if $(SANITIZE),-O1 -fsanitize=$(SANITIZE) -fno-sanitize-
 HOSTED   += $(shell $(CC) -mstringop-strategy=vector_loop -E - </dev/null >/dev/null 2>&1 && echo \
                     -mmemset-strategy=vector_loop:256:noalign,libcall:-1:noalign \
                     -mmemcpy-strategy=vector_loop:256:noalign,libcall:-1:noalign)
-SMALL    := -Os -ffunction-sections -fdata-sections -fvisibility=hidden
+SMALL    := -Os -ffunction-sections -fdata-sections -fvisibility=hidden -fno-asynchronous-unwind-tables
 LIBS     := -lwebsockets -luv -lnng -lhiredis -lyaml -lcrypto -lcurl -larchive -lseccomp -lgit2 -pthread
 
 LIBC_COMMON := $(filter-out common/actor%.c common/archive%.c,$(wildcard common/*.c))
 LIBRARY     := $(wildcard agent-client/lib/*.c)
-COMMANDS    := $(wildcard agent-client/commands/*.c)
-AGENT       := agent-client/main.c $(wildcard agent-client/sandbox/*.c) $(COMMANDS) $(LIBRARY) $(LIBC_COMMON)
+COMMANDS    := $(wildcard agent-client/commands/*.c agent-client/mcp/*.c)
+AGENT       := agent-client/main.c $(wildcard agent-client/sandbox/*.c agent-client/drive/*.c) $(COMMANDS) $(LIBRARY) $(LIBC_COMMON)
 CORE        := $(filter-out broker/cli/main.c,$(wildcard common/*.c session/*.c providers/*.c providers/*/*.c \
                                                          workspace/*.c workspace/*/*.c broker/*.c broker/*/*.c)) \
                $(COMMANDS) $(LIBRARY)
@@ -36,7 +36,7 @@ FUZZING     := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 FUZZERS     := $(patsubst tests/%.c,$(OUT)/%,$(wildcard tests/fuzz/*.c))
 hosted       = $(patsubst %.c,$(BUILD)/hosted/%.o,$(1))
 
-.PHONY: all demo test run-test crash-test run-crash-test lint fuzz bench install clean
+.PHONY: all demo test run-test test-interop run-test-interop crash-test run-crash-test lint fuzz bench install clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -103,13 +103,19 @@ demo:
 	@$(MAKE) -s all $(OUT)/demo/functions
 	SHOAL_DATA_DIR=$(OUT)/demo/data $(BUILD)/bin/shoal run docs/examples/survey/team.yaml
 
-test crash-test:
+test test-interop crash-test:
 	@scripts/install-packages build run test
 	@$(MAKE) -s run-$@
+NODE_MODULES := tests/interop/node_modules/.package-lock.json
+$(NODE_MODULES): tests/interop/package-lock.json
+	@command -v npm >/dev/null || scripts/install-packages npm
+	cd tests/interop && npm ci --no-audit --no-fund --loglevel=error
 TESTED := SHOAL_BUILD=$(abspath $(BUILD)) SHOAL_OUT=$(abspath $(OUT)) PYTHONDONTWRITEBYTECODE=1
 run-test: all $(BUILD)/tests/unit $(BUILD)/tests/shoal-agent $(BUILD)/tests/host $(OUT)/demo/functions
 	$(BUILD)/tests/unit
 	$(TESTED) $(PYTHON) tests/wire/run.py $(ONLY)
+run-test-interop: all $(BUILD)/tests/shoal-agent $(NODE_MODULES)
+	$(TESTED) $(PYTHON) tests/wire/run.py --in tests/interop $(ONLY)
 run-crash-test: all $(BUILD)/tests/host
 	$(TESTED) $(PYTHON) tests/wire/crash.py $(KILLS)
 
@@ -130,6 +136,7 @@ bench:
 
 lint:
 	@scripts/install-packages build test lint
+	@$(MAKE) -s $(NODE_MODULES)
 	@scripts/lint
 
 install: all

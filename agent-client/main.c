@@ -35,7 +35,7 @@ static const struct program program = {
     .epilogue = "Each command has --help. It reads SHOAL_URL, SHOAL_SESSION, SHOAL_AGENT and SHOAL_TOKEN, or else\n"
                 "their SANDBANK_* twins. spawn, logs and kill need the spawn grant.",
     .tables = (const struct command *const[]){ mail_commands, context_commands, own_commands, queue_commands,
-                                               log_commands, agent_commands, workspace_commands, NULL },
+                                               log_commands, agent_commands, workspace_commands, mcp_commands, drive_commands, NULL },
     .common_options = OPTIONS(
         { "patience", "TIME", OPTION_DURATION, FLAG_AT(patience), "keep trying this long if the broker is away (10m in a sandbox, else 30s)" },
         { "json", NULL, OPTION_FLAG, FLAG_AT(json), "print data as JSON, which is the default" }),

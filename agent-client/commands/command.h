@@ -80,7 +80,7 @@ struct program {
 };
 
 extern const struct command mail_commands[], context_commands[], queue_commands[], agent_commands[], log_commands[],
-    workspace_commands[];
+    workspace_commands[], mcp_commands[], drive_commands[];
 
 int program_run(const struct program *program, struct words arguments);
 

@@ -1,4 +1,7 @@
-"""Runs the wire tests, several at a time. Arguments are words that a test's name must hold one of."""
+"""Runs the wire tests, several at a time. Arguments are words that a test's name must hold one of.
+
+With `--in FOLDER` first, it runs that folder's tests instead, which can use the modules here.
+"""
 
 import os
 import sys
@@ -23,9 +26,11 @@ def run_one(name):
 
 
 def main():
-    modules = sorted(path.stem for path in Path(__file__).parent.glob("test_*.py"))
+    folder, words = (sys.argv[2], sys.argv[3:]) if sys.argv[1:2] == ["--in"] else (Path(__file__).parent, sys.argv[1:])
+    sys.path.insert(0, os.path.abspath(folder))
+    modules = sorted(path.stem for path in Path(folder).glob("test_*.py"))
     names = list(names_in(unittest.defaultTestLoader.loadTestsFromNames(modules)))
-    names = [name for name in names if any(word in name for word in sys.argv[1:] or [""])]
+    names = [name for name in names if any(word in name for word in words or [""])]
     counts = {"passed": 0, "failed": 0, "skipped": 0}
     with ProcessPoolExecutor(min(len(os.sched_getaffinity(0)) + 1, 8)) as pool:
         for name, (outcome, seconds, details) in zip(names, pool.map(run_one, names), strict=True):

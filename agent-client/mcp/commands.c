@@ -1,0 +1,3 @@
+#include "agent-client/commands/command.h"
+
+const struct command mcp_commands[] = { { 0 } };

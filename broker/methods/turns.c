@@ -1,0 +1,3 @@
+#include "broker/methods/rows.h"
+
+const struct method turn_methods[] = { { 0 } };
