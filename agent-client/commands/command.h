@@ -1,6 +1,7 @@
 /* The frame of both command lines, shoal and shoal-agent: tables of commands, most of which the two share. */
 #pragma once
 
+#include "agent-client/commands/workspace_flags.h"
 #include "agent-client/lib/client.h"
 #include "common/clock.h"
 #include "common/emit.h"
@@ -22,6 +23,7 @@ struct flags {
     struct number wait, timeout, limit, after, if_version, ttl, lease, attempts, count, restarts, patience;
     struct number memory, processes, idle_timeout;
     struct words environment, mounts, grants, dependencies, secrets, volumes, skills, hosts, ports;
+    struct workspace_flags workspace;
 };
 
 #define FLAG_AT(member) offsetof(struct flags, member)

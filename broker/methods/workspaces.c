@@ -1,3 +1,137 @@
-#include "broker/methods/rows.h"
+/* The part of the method table that is about workspaces. The actor does the work; the broker says who is asking. */
+#include <inttypes.h>
 
-const struct method workspace_methods[] = { { 0 } };
+#include "broker/actors.h"
+#include "broker/methods/rows.h"
+#include "workspace/workspace_actor.h"
+
+enum {
+    /* An actor's link takes a minute's silence for a failure. */
+    ACTOR_PATIENCE_MS = 30000,
+};
+
+/* A name can be used again, and so can a session's id. The serial tells such agents apart. */
+static void emit_identity(struct call *call, const struct room *room, const struct member *member, struct buffer *out)
+{
+    emit_string(out, "sessionId", room->id);
+    emit_string(out, "agent", member->name);
+    emit_text(out, "serial", arena_format(&call->arena, "%" PRIu64 ".%" PRIu64, member->serial, member->joined_ms));
+}
+
+/*
+ * The one place that turns a member into rights. An agent has what workspace.grant has stored for its identity, and
+ * each {workspace, read: [PATH...], write: [PATH...]} in a list `grants` here. Any grant brings its own three areas.
+ */
+static void emit_caller(struct call *call, struct buffer *out)
+{
+    const struct peer *peer = call->peer;
+    emit_open(out, "caller", '{');
+    if (peer->credential == CREDENTIAL_AGENT)
+        emit_identity(call, peer->room, peer->seat->member, out);
+    emit_close(out, '}');
+}
+
+/* The client's parameters lie a level down, where they cannot pass for the broker's. */
+static void open_job(struct call *call, struct buffer *job)
+{
+    struct json params = call->envelope->params;
+    emit_open(job, NULL, '{');
+    emit_caller(call, job);
+    emit_raw(job, "params", params.kind == KIND_OBJECT ? params.text : SLICE("{}"));
+}
+
+static bool forward(struct call *call, struct buffer *job)
+{
+    emit_close(job, '}');
+    return actor_forward(call, WORKSPACE_ACTOR, call->method->name.data, buffer_slice(job), JOB_PATIENCE_MS);
+}
+
+/* An actor is told `timed_out` while the job goes on. The same call again waits for that same job. */
+static bool forward_in_turns(struct call *call, struct buffer *text)
+{
+    const char *method = call->method->name.data;
+    struct job *job = NULL;
+    if (call->is_overdue)
+        return fail(call->error, STATUS_TIMED_OUT, "%s is still at work; call again to wait for it", method);
+    emit_text(text, "method", method);
+    emit_close(text, '}');
+    TABLE_EACH (struct job, other, &call->broker->jobs)
+        if (slice_equals(other->session_id, buffer_slice(text)))
+            job = other;
+    if (!job && (job = actor_post(call->broker, WORKSPACE_ACTOR, method, buffer_slice(text), call->error)))
+        job->session_id = slice_copy(buffer_slice(text));
+    return job && call_wait(call, &job->callers, ACTOR_PATIENCE_MS);
+}
+
+static bool handle_job(struct call *call)
+{
+    BUFFER_AUTO struct buffer job = { 0 };
+    open_job(call, &job);
+    return call->peer->credential == CREDENTIAL_ACTOR ? forward_in_turns(call, &job) : forward(call, &job);
+}
+
+static bool handle_grant(struct call *call)
+{
+    BUFFER_AUTO struct buffer job = { 0 };
+    struct member gone = { .name = call->args.name };
+    const struct member *member =
+        call->args.create.value ? &gone : member_require(call->session, gone.name, call->error);
+    if (!member)
+        return false;
+    open_job(call, &job);
+    emit_open(&job, "grantee", '{');
+    emit_identity(call, call->room, member, &job);
+    emit_close(&job, '}');
+    return forward(call, &job);
+}
+
+enum {
+    GRANTEE = WORKER | ACTOR,
+    OWNER = KEY | ACTOR,
+    LOOKS = METHOD_GLOBAL,
+    EDITS = METHOD_GLOBAL | METHOD_WRITES,
+};
+
+/* clang-format off */
+#define JOB(name, callers, flags) ROW("workspace." name, handle_job, callers, flags)
+
+const struct method workspace_methods[] = {
+    JOB("read", GRANTEE, LOOKS),
+    JOB("stat", GRANTEE, LOOKS),
+    JOB("list", GRANTEE, LOOKS),
+    JOB("query", GRANTEE, LOOKS),
+    JOB("diff", GRANTEE, LOOKS),
+    JOB("watch", GRANTEE, LOOKS),
+    JOB("inspect", GRANTEE, LOOKS),
+    JOB("write", GRANTEE, EDITS),
+    JOB("append", GRANTEE, EDITS),
+    JOB("mkdir", GRANTEE, EDITS),
+    JOB("remove", GRANTEE, EDITS),
+    JOB("move", GRANTEE, EDITS),
+    JOB("transaction", GRANTEE, EDITS),
+    JOB("checkpoint", GRANTEE, EDITS),
+    JOB("rollback", GRANTEE, EDITS),
+    JOB("log", GRANTEE, EDITS),
+    JOB("lock", GRANTEE, EDITS),
+    JOB("renew", GRANTEE, EDITS),
+    JOB("unlock", GRANTEE, EDITS),
+
+    JOB("names", OWNER, LOOKS),
+    JOB("create", OWNER, EDITS),
+    JOB("delete", OWNER, EDITS),
+    JOB("import", OWNER, EDITS),
+    JOB("export", OWNER, LOOKS),
+    JOB("merge", OWNER, EDITS),
+    JOB("drop", OWNER, EDITS),
+    JOB("gc", OWNER, EDITS),
+    ROW("workspace.grant", handle_grant, KEY, WRITES, NEED(STRING("agent", name)), MAY(FLAG("revoke", create))),
+
+    JOB("begin", OWNER, EDITS),
+    JOB("save", OWNER, EDITS),
+    JOB("finish", OWNER, EDITS),
+    JOB("publish", OWNER, EDITS),
+    JOB("pull", OWNER, EDITS),
+    JOB("pulled", OWNER, EDITS),
+    { 0 },
+};
+/* clang-format on */

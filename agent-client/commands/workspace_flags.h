@@ -1,0 +1,10 @@
+/* The options that only the `ws` commands have. */
+#pragma once
+
+#include "common/options.h"
+
+struct workspace_flags {
+    bool recursive, force, missing_ok, executable, patch, revoke;
+    const char *ref, *area, *agent, *lock, *path, *resolution, *git_branch, *message, *repository;
+    struct words readable, writable;
+};
