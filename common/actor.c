@@ -8,6 +8,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "common/actor_close.h"
 #include "common/clock.h"
 #include "common/emit.h"
 #include "common/list.h"
@@ -264,7 +265,7 @@ static void end_jobs(struct actor_loop *loop)
     while (loop->job_count)
         pthread_cond_wait(&loop->changed, &loop->lock);
     pthread_mutex_unlock(&loop->lock);
-    nng_close(loop->socket);
+    close_nng_socket(loop->socket);
 }
 
 static void *run_loop(void *argument)

@@ -11,6 +11,7 @@
 #include "broker/actors.h"
 #include "broker/auth.h"
 #include "broker/data_directory.h"
+#include "common/actor_close.h"
 #include "common/clock.h"
 
 enum {
@@ -315,9 +316,9 @@ void nng_door_stop(struct broker *broker)
     door->inside.is_open = door->outside.is_open = false;
     LIST_EACH (struct request, request, &door->requests, of_door)
         request_free(request);
-    nng_close(door->inside.socket);
-    nng_close(door->outside.socket);
-    nng_close(door->publisher);
+    close_nng_socket(door->inside.socket);
+    close_nng_socket(door->outside.socket);
+    close_nng_socket(door->publisher);
     handle_free(door->wake);
     TABLE_EACH (struct pipe, pipe, &door->pipes)
         free(pipe);
