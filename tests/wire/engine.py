@@ -44,13 +44,11 @@ class Engine:
         self.directory = directory = case.directory / "engine"
         self.socket = directory / "api.sock"
         self.host = f"unix://{self.socket}"
-        self.registries = case.write(
-            "engine/registries.conf", '[[registry]]\nlocation = "127.0.0.1"\ninsecure = true\n'
-        )
+        registries = case.write("engine/registries.conf", '[[registry]]\nlocation = "127.0.0.1"\ninsecure = true\n')
         self.environment = {
             **CLEAN_ENVIRONMENT,
             "CONTAINERS_CONF": str(case.write("engine/containers.conf", SETTINGS.format(directory=directory))),
-            "CONTAINERS_REGISTRIES_CONF": str(self.registries),
+            "CONTAINERS_REGISTRIES_CONF": str(registries),
         }
         self.command = [
             "podman",
@@ -62,8 +60,8 @@ class Engine:
             "vfs",
         ]
         self.root = make_root(directory / "image")
-        self.archive = subprocess.check_output(["tar", "-C", self.root, "-c", "."])
-        self.run("import", "--change", "ENV FROM_IMAGE=yes", "-", IMAGE, input=self.archive)
+        archive = subprocess.check_output(["tar", "-C", self.root, "-c", "."])
+        self.run("import", "-", IMAGE, input=archive)
         self.service = subprocess.Popen(
             [*self.command, "system", "service", "--time", "0", self.host],
             env=self.environment,
@@ -83,6 +81,11 @@ class Engine:
         )
         assert done.returncode == 0, done.stderr
         return done.stdout.decode().strip()
+
+    def other_archive(self):
+        """A layer that the engine does not have yet."""
+        (self.root / "other").touch()
+        return subprocess.check_output(["tar", "-C", self.root, "-c", "."])
 
     def containers(self):
         return sorted(self.run("ps", "--all", "--format", "{{.Names}}").split())
