@@ -46,7 +46,10 @@ static bool forward(struct call *call, struct buffer *job)
     return actor_forward(call, WORKSPACE_ACTOR, call->method->name.data, buffer_slice(job), JOB_PATIENCE_MS);
 }
 
-/* An actor is told `timed_out` while the job goes on. The same call again waits for that same job. */
+/*
+ * An actor is told `timed_out` while the job goes on, and the same call again waits for that same job. Such a job
+ * belongs to no session, so its whole text stands in that place to find it by.
+ */
 static bool forward_in_turns(struct call *call, struct buffer *text)
 {
     const char *method = call->method->name.data;
@@ -73,9 +76,10 @@ static bool handle_job(struct call *call)
 static bool handle_grant(struct call *call)
 {
     BUFFER_AUTO struct buffer job = { 0 };
+    /* Taking a grant away needs only the name, so that it works for an agent that has gone. */
+    bool revokes = scan_is_true(envelope_parameter(call->envelope, SLICE("revoke")));
     struct member gone = { .name = call->args.name };
-    const struct member *member =
-        call->args.create.value ? &gone : member_require(call->session, gone.name, call->error);
+    const struct member *member = revokes ? &gone : member_require(call->session, gone.name, call->error);
     if (!member)
         return false;
     open_job(call, &job);
@@ -124,7 +128,7 @@ const struct method workspace_methods[] = {
     JOB("merge", OWNER, EDITS),
     JOB("drop", OWNER, EDITS),
     JOB("gc", OWNER, EDITS),
-    ROW("workspace.grant", handle_grant, KEY, WRITES, NEED(STRING("agent", name)), MAY(FLAG("revoke", create))),
+    ROW("workspace.grant", handle_grant, KEY, WRITES, NEED(STRING("agent", name))),
 
     JOB("begin", OWNER, EDITS),
     JOB("save", OWNER, EDITS),

@@ -1,6 +1,8 @@
 """Runs: a workspace's way into a sandbox and back, and merging."""
 
+import hmac
 import io
+import json
 import os
 import random
 import shutil
@@ -10,6 +12,7 @@ import tarfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+from clients import request, result_of
 from harness import SHOAL, eventually
 from workspaces import WorkspaceCase, git, lay_out, reasons, survey
 
@@ -102,6 +105,8 @@ class Sync(WorkspaceCase):
         )
         for cut in (b"", content[:1024], content[:700], b"junk" * 1000):
             self.refusal("invalid_params", self.ws, "save", branch="r", transferId=self.upload(cut))
+        unchanged = self.ws("save", branch="r", transferId=self.upload(tar_of()), partial=True)
+        self.assertEqual(unchanged["tree"], unchanged["base"])
         result = self.ws("finish", branch="r", transferId=self.upload(content), partial=True, removed=["gone"])
         self.assertEqual(sorted(reasons(result)), ["/n/.git/config", "/out/through", "/pipe", "/up"])
         self.assertEqual(self.exported(), {"kept": "1", "absolute": "a", "twin": "a", "out": ("link", "/tmp")})
@@ -311,6 +316,38 @@ class Merging(WorkspaceCase):
         self.assertEqual((self.text("f"), self.text("f", ref="branch:r")), ("1", "half done"))
         self.shoal("ws", "drop", "w", "r")
         self.assertEqual(self.ws("query", kind="branches")["rows"], [])
+
+
+class Actors(WorkspaceCase):
+    MASTER_KEY = bytes(range(32))
+
+    def serve(self):
+        return super().serve(environment={"SHOAL_MASTER_KEY": self.MASTER_KEY.hex()})
+
+    def as_actor(self, *calls):
+        """The results of one batch of methods, each with its parameters."""
+        auth = {"token": "shoal_actor_" + hmac.new(self.MASTER_KEY, b"shoal_actor_\0", "sha256").hexdigest()}
+        batch = json.dumps([{**request(*call, id), "auth": auth} for id, call in enumerate(calls)])
+        url = f"ipc://{self.broker.data}/actors.sock"
+        replies = json.loads(self.execute("nngcat", "--req", "--dial", url, "--data", batch, "--raw").stdout)
+        return [result_of(reply) for reply in sorted(replies, key=lambda reply: reply["id"])]
+
+    def test_the_same_call_again_waits_for_the_same_job(self):
+        self.start_with({"f": "1"})
+        append = ("workspace.append", {"workspace": "w", "path": "f", "text": "2"})
+        first, second = self.as_actor(append, append)
+        self.assertEqual((first, self.text("f")), (second, "12"))
+
+    def test_what_a_crash_left_undone_after_the_head_moved_is_made_up_for(self):
+        self.start_with({"f": "1"})
+        (home,) = self.broker.data.glob("workspaces/*")
+        key = {"sessionId": f"@workspace.{home.name}", "key": "head"}
+        head = self.as_actor(("context.get", key))[0]["value"]
+        checkpoint = {"ref": "checkpoint:checkpoint-2", "tree": head["tree"]}
+        head |= {"seq": 2, "entry": {"type": "checkpoint"}, "writes": {"checkpoint/2": checkpoint}}
+        self.as_actor(("context.set", {**key, "value": head}))
+        self.assertEqual([event["type"] for event in self.ws("watch", after=0)["events"]], ["import", "checkpoint"])
+        self.assertEqual(self.text("f", ref=checkpoint["ref"]), "1")
 
 
 class Crashes(WorkspaceCase):

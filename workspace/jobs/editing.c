@@ -78,7 +78,8 @@ static bool read_path(struct workspace *workspace, const struct edit *edit, stru
         return false;
     if (edit->verb == VERB_CHECK)
         return access_check_read(workspace, *path);
-    return (**path || edit->verb == VERB_REMOVE || edit->verb == VERB_MKDIR ||
+    bool is_root = !slice_of(*path).size;
+    return (!is_root || edit->verb == VERB_REMOVE || edit->verb == VERB_MKDIR ||
             fail(workspace->error, STATUS_INVALID_PARAMS, "%s must not be the root", what)) &&
            access_check_write(workspace, *path);
 }

@@ -211,8 +211,7 @@ static bool export_files(struct workspace *workspace, struct item root)
     if (directory_has_content(directory))
         return fail(workspace->error, STATUS_ALREADY_EXISTS, "%s is not empty, and an export replaces nothing",
                     directory);
-    return (mkdir(directory, 0777) == 0 || directory_make(directory, workspace->error)) &&
-           checkout_directory(&checkout, directory);
+    return directory_make_shared(directory, workspace->error) && checkout_directory(&checkout, directory);
 }
 
 static bool run_export(struct workspace *workspace)

@@ -13,8 +13,8 @@ enum {
 
 extern const struct actor_method workspace_reading_jobs[], workspace_editing_jobs[], workspace_query_jobs[],
     workspace_diff_jobs[], workspace_history_jobs[], workspace_log_jobs[], workspace_lock_jobs[],
-    workspace_keeping_jobs[], workspace_collecting_jobs[], workspace_exchange_jobs[], workspace_run_jobs[],
-    workspace_live_jobs[];
+    workspace_keeping_jobs[], workspace_collecting_jobs[], workspace_exchange_jobs[], workspace_begin_jobs[],
+    workspace_save_jobs[], workspace_live_jobs[];
 
 /* A list in the result, which is cut at `limit` rows or at a size, with `next` saying where to start again. */
 struct page {
@@ -42,6 +42,10 @@ bool log_list(struct workspace *workspace, const char *key, uint64_t *count);
 bool result_transfer(struct workspace *workspace, const char *key, bool (*write)(void *context, int descriptor),
                      void *context);
 
+/* Of its automatic checkpoints. */
+const char *run_label(struct workspace *workspace, const struct branch *branch, const char *when);
+/* Adds a list's paths to `paths`. */
+bool run_read_injected(struct workspace *workspace, struct json list, struct words *paths);
 /* Reads the run's files from wherever the inputs say, if they do, into its tree and its `saved`. */
 bool run_capture(struct workspace *workspace, struct branch *branch);
 /* Adds the branch, and the members of its last save and its last merge, to the result. Returns true. */

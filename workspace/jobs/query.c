@@ -44,7 +44,8 @@ static enum walk_step search_file(void *context, const struct change *change)
     if (!blob_open(&blob, &workspace->objects, &change->after.id))
         return WALK_FAIL;
     search->large_count += !blob.content.data;
-    if (!blob_is_text(&blob) || !memmem(blob.content.data, blob.content.size, needle.data, needle.size))
+    if (!blob.content.data || !blob_is_text(&blob) ||
+        !memmem(blob.content.data, blob.content.size, needle.data, needle.size))
         return WALK_SKIP;
     uint64_t number = 1;
     for (struct slice rest = blob.content; rest.size; number++) {

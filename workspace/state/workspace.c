@@ -69,7 +69,7 @@ static bool enrol(struct workspace *workspace, struct state_entry *entry)
            look_up(workspace, workspace->name, entry);
 }
 
-/* Under another id the objects would be missing from the first file on, so only an unused workspace gets a new home. */
+/* Only an unused workspace gets a new home: any other would seem whole until its first file was read. */
 static bool make_home(struct workspace *workspace)
 {
     struct state_entry head;

@@ -127,7 +127,7 @@ const char *folders_next(struct folder *const *folders, size_t count, struct ite
     }
     for (size_t index = 0; name && index < count; index++) {
         const struct folder_entry *entry = peek(folders[index]);
-        bool has_it = entry && strcmp(entry->name, name) == 0;
+        bool has_it = entry && slice_is(slice_of(entry->name), name);
         items[index] = has_it ? entry->item : NO_ITEM;
         folders[index]->cursor += has_it;
     }

@@ -1,4 +1,4 @@
-/* The machine that a process runs on. */
+/* What processes on one machine share: its identity, and locks on its files. */
 #pragma once
 
 #include "common/error.h"

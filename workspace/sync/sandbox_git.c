@@ -19,7 +19,8 @@ static const char configuration[] = "[core]\n\trepositoryformatversion = 0\n\tfi
 static bool make_parent(const char *path, struct error *error)
 {
     ARENA_AUTO struct arena arena = { 0 };
-    return directory_make(arena_text(&arena, (struct slice){ path, (size_t)(path_name(path) - 1 - path) }), error);
+    return directory_make_shared(arena_text(&arena, (struct slice){ path, (size_t)(path_name(path) - 1 - path) }),
+                                 error);
 }
 
 static bool write_file(const char *directory, const char *name, const char *content, struct error *error)
@@ -37,7 +38,7 @@ bool sandbox_git_begin(struct sandbox_git *git, const char *root, const char *be
     struct error *error = git->objects->error;
     git->directory = arena_format(&git->arena, "%s/.git", root);
     const char *index = arena_format(&git->arena, "%s/index", git->directory);
-    return directory_make(arena_format(&git->arena, "%s/objects/pack", git->directory), error) &&
+    return directory_make_shared(arena_format(&git->arena, "%s/objects/pack", git->directory), error) &&
            (!below || tree_copy(arena_format(&git->arena, "%s/.git/index", below), index, error)) &&
            git_succeeded(git_index_open(&git->index, index), "open a sandbox's index", error);
 }
