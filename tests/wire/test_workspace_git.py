@@ -80,6 +80,18 @@ class Git(WorkspaceCase):
         self.shoal("ws", "export", "w", "--git-branch", "work", "--force", "-m", "Say two")
         self.assertEqual((git(root, "log", "-1", "--format=%s", "work"), survey(root)), ("Say two\n", {"f": "1"}))
 
+    def test_a_shallow_partial_and_sparse_clone(self):
+        origin, root = self.repository({"here/f": "1", "away/g": "1"}), self.new_path()
+        git(origin, "commit", "--allow-empty", "-m", "more")
+        git(origin, "config", "uploadpack.allowFilter", "true")
+        git(self.directory, "clone", "--depth=1", "--filter=blob:none", "--sparse", f"file://{origin}", str(root))
+        git(root, "sparse-checkout", "set", "here")
+        self.ws("import", directory=str(root))
+        self.assertEqual(self.exported(), {"here/f": "1"})
+        self.ws("write", path="here/f", text="2")
+        self.ws("export", gitBranch="work")
+        self.assertEqual(self.changes_on(root, "work"), ["M\there/f"])
+
     def test_a_repository_without_a_commit(self):
         root = lay_out(self.new_path(), {"f": "1"})
         git(root, "init")

@@ -30,6 +30,9 @@ static void start_library(void)
 {
     git_libgit2_init();
     git_libgit2_opts(GIT_OPT_ENABLE_FSYNC_GITDIR, 1);
+    /* Sparse checkouts and partial clones declare these, and neither changes what is read or written here. */
+    static const char *extensions[] = { "worktreeconfig", "partialclone" };
+    git_libgit2_opts(GIT_OPT_SET_EXTENSIONS, extensions, COUNT_OF(extensions));
     /* zlib's checksum already notices damage, and a sandbox's index names blobs that are not in a pack yet. */
     git_libgit2_opts(GIT_OPT_ENABLE_STRICT_HASH_VERIFICATION, 0);
     git_libgit2_opts(GIT_OPT_ENABLE_STRICT_OBJECT_CREATION, 0);
