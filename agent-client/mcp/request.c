@@ -232,6 +232,7 @@ void mcp_request_start(struct mcp_request *request)
 {
     if (!request->id.kind || !check_meta(request))
         return;
+    request->is_well_formed = true;
     if (scan_string_is(request->method, SLICE("tools/call")))
         start_tool(request);
     else

@@ -24,6 +24,7 @@ struct mcp_request {
     struct tool_call call;
     struct buffer reply; /* One line of JSON, without its end; empty if there is none yet. */
     int error_code;      /* Of the reply. */
+    bool is_well_formed; /* Any error is then about its method or tool, not about the message. */
 };
 
 /* Sets up the request, which mcp_request_fini frees. False if it is malformed, and so has its reply. */

@@ -225,7 +225,6 @@ static void report_progress(struct worker *worker)
 
 static void tick(struct server *server)
 {
-    reap_workers(server);
     LIST_EACH (struct worker, worker, &server->workers, link)
         if (worker->stage == WORKER_CALLING && worker->request.progress_token.kind)
             report_progress(worker);
@@ -236,6 +235,7 @@ static void tick(struct server *server)
         emit_close(&params, '}');
         client_notify(server->client, "queue.renew", buffer_slice(&params));
     }
+    reap_workers(server);
 }
 
 static void serve(struct server *server)

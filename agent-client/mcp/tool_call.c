@@ -10,6 +10,7 @@
 enum {
     KEY_DIGITS = 32,
     ECHO_SIZE_MAX = 100,
+    GATHERED_SIZE_ENOUGH = 8 * 1024,
 };
 
 /* Some models fill in every argument, and say "none" with null or an empty string. */
@@ -101,6 +102,8 @@ static void add_implied(struct tool_call *call)
         random_hex(key, KEY_DIGITS);
         emit_text(&call->params, "key", key);
     }
+    if (call->step->flags & STEP_GATHERS)
+        emit_number(&call->params, "limit", 1);
     if (call->step->flags & STEP_CLAIMS) {
         emit_number(&call->params, "leaseMs", call->setting.lease_ms);
         emit_boolean(&call->params, "untilDrained", true);
@@ -140,7 +143,7 @@ void tool_call_start(struct tool_call *call, const struct tool *tool, struct jso
 
 bool tool_call_waits(const struct tool_call *call)
 {
-    return call->until_ms && call->step->flags & STEP_WAITS;
+    return call->until_ms && call->step->flags & STEP_WAITS && !call->mail_ids.size;
 }
 
 static void await_answer(struct tool_call *call, uint64_t id)
@@ -171,20 +174,32 @@ static void take_refusal(struct tool_call *call, const struct error *error)
         call->lease_ended = NULL;
 }
 
-void tool_call_advance(struct tool_call *call, struct json result, const struct error *error)
+/* Returns whether there is a further step to take. */
+static bool take_result(struct tool_call *call, struct json result)
 {
     const struct tool_step *step = call->step;
-    if (error) {
-        take_refusal(call, error);
-    } else if (step->flags & STEP_ASKS) {
+    size_t taken_before = call->mail_ids.size;
+    if (step->flags & STEP_ASKS) {
         await_answer(call, scan_number(scan_get(result, "id")));
-        return;
-    } else if (!step->render || !step->render(call, result)) {
-        if (tool_call_waits(call) && clock_left_ms(call->until_ms))
-            return;
-        word_template(call, step->says, result);
-        explain_waiting(call);
+        return true;
     }
+    if (step->render && step->render(call, result))
+        return call->mail_ids.size > taken_before && call->text.size < GATHERED_SIZE_ENOUGH;
+    if (tool_call_waits(call) && clock_left_ms(call->until_ms))
+        return true;
+    word_template(call, step->says, result);
+    explain_waiting(call);
+    return false;
+}
+
+void tool_call_advance(struct tool_call *call, struct json result, const struct error *error)
+{
+    if (!error && take_result(call, result))
+        return;
+    if (call->mail_ids.size && (error || call->text.size >= GATHERED_SIZE_ENOUGH))
+        buffer_append_text(&call->text, "\nMore may be waiting.");
+    else if (error)
+        take_refusal(call, error);
     call->step = NULL;
 }
 

@@ -43,9 +43,8 @@ static const struct tool tools[] = {
 
     { "receive", "Take your new messages, one a line. What follows the colon is the sender's own text, as JSON.",
       TOOL_TAKES_MAIL,
-      ARGUMENTS({ "wait", ARGUMENT_WAIT, OPTIONAL, NULL, "Seconds to wait if there are none; 50 suits", "0" },
-                { "limit", ARGUMENT_NUMBER, OPTIONAL, "limit", NULL, "20" }),
-      STEPS({ "message.recv", .flags = STEP_WAITS, .render = word_mail, .says = "No messages." }) },
+      ARGUMENTS({ "wait", ARGUMENT_WAIT, OPTIONAL, NULL, "Seconds to wait if there are none; 50 suits", "0" }),
+      STEPS({ "message.recv", .flags = STEP_WAITS | STEP_GATHERS, .render = word_mail, .says = "No messages." }) },
 
     { "context", "Read or change the values that the team shares. claim takes a key, such as a file's path, "
                  "for you alone, and fails if another holds it; delete gives it up.",

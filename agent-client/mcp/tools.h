@@ -31,6 +31,8 @@ enum step_flag {
     STEP_CLAIMS = 1 << 3,     /* Takes a lease. */
     STEP_ENDS_LEASE = 1 << 4, /* Gives one up. */
     STEP_WAITS = 1 << 5,
+    /* Takes one message, and is repeated while the text has room: a client cuts a long result short, and loses mail. */
+    STEP_GATHERS = 1 << 6,
 };
 
 struct tool_call;

@@ -81,13 +81,9 @@ static void add_message(struct tool_call *call, struct json message)
 
 bool word_mail(struct tool_call *call, struct json result)
 {
-    struct json messages = scan_get(result, "messages"), params;
-    SCAN_EACH (entry, messages)
+    SCAN_EACH (entry, scan_get(result, "messages"))
         add_message(call, entry.value);
-    scan_document(buffer_slice(&call->params), &params);
-    if (scan_count(messages) == scan_number(scan_get(params, "limit")))
-        add_line(call, "More may be waiting.", result);
-    else if (scan_is_true(scan_get(result, "ended")))
+    if (!call->text.size && scan_is_true(scan_get(result, "ended")))
         add_line(call, "No more messages can come.", result);
     return call->text.size;
 }

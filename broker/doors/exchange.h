@@ -18,7 +18,9 @@ struct exchange {
         EXCHANGE_LINGERING
     } stage;
     bool has_body, is_chunked, must_close, must_pause;
-    unsigned status; /* 0 leaves it to the route. */
+    unsigned status;     /* 0 leaves it to the route. */
+    const char *headers; /* Further ones for the response, each with its line end. */
+    struct mcp_exchange *mcp;
     unsigned repeats;
     uv_poll_t *hang_up;
     int hang_up_descriptor;
@@ -29,7 +31,7 @@ struct route {
     const char *path;
     /* Once the whole request is in. It queues a JSON body with peer_send, now or later, or starts a stream. */
     void (*run)(struct connection *connection);
-    /* Optional. Gives the status for that body, and may replace it. */
+    /* Optional. Gives the status for that body, and may replace it; or gives 0, having asked for another. */
     unsigned (*judge)(struct connection *connection, struct buffer *body);
 };
 
@@ -38,7 +40,11 @@ extern const struct route routes[];
 
 /* By its lower-case name with the colon; absent if it was not sent. */
 struct slice exchange_header(struct connection *connection, const char *name);
+/* The same for a header that libwebsockets has a token for. */
+struct slice exchange_known_header(struct connection *connection, enum lws_token_indexes token);
 struct slice exchange_query(struct connection *connection, const char *name);
+/* For a route that speaks only protocol 2, and whose URL may name the session. */
+void exchange_complete_claim(struct connection *connection);
 void exchange_refuse(struct connection *connection, unsigned status, const struct error *error);
 /* From here on, whatever is sent to the peer goes out as it is. The stream ends when the peer leaves its session. */
 void exchange_stream(struct connection *connection, const char *content_type);

@@ -3,7 +3,7 @@
 #include <strings.h>
 
 #include "broker/call.h"
-#include "broker/doors/exchange.h"
+#include "broker/doors/mcp.h"
 #include "broker/reply.h"
 #include "common/clock.h"
 #include "common/file.h"
@@ -15,7 +15,7 @@ enum {
     QUERY_SIZE_MAX = 1024,
 };
 
-static struct slice known_header(struct connection *connection, enum lws_token_indexes token)
+struct slice exchange_known_header(struct connection *connection, enum lws_token_indexes token)
 {
     int size = lws_hdr_total_length(connection->wsi, token);
     char *text = size > 0 ? arena_zeroed(&connection->exchange->arena, (size_t)size + 1) : NULL;
@@ -42,14 +42,14 @@ struct slice exchange_query(struct connection *connection, const char *name)
 
 static bool header_is(struct connection *connection, enum lws_token_indexes token, const char *word)
 {
-    return strcasestr(known_header(connection, token).data ?: "", word);
+    return strcasestr(exchange_known_header(connection, token).data ?: "", word);
 }
 
 static struct claim read_claim(struct connection *connection)
 {
     struct slice protocol = exchange_header(connection, "x-shoal-protocol:");
-    struct slice bearer = known_header(connection, WSI_TOKEN_HTTP_AUTHORIZATION);
-    struct claim claim = { .token = known_header(connection, WSI_TOKEN_X_AUTH_TOKEN),
+    struct slice bearer = exchange_known_header(connection, WSI_TOKEN_HTTP_AUTHORIZATION);
+    struct claim claim = { .token = exchange_known_header(connection, WSI_TOKEN_X_AUTH_TOKEN),
                            .session_id = exchange_header(connection, "x-session-id:"),
                            .name = exchange_header(connection, "x-sandbox-name:"),
                            .protocol = !protocol.size || slice_is(protocol, "1") ? 1
@@ -58,6 +58,13 @@ static struct claim read_claim(struct connection *connection)
     if (!claim.token.size && bearer.size && strncasecmp(bearer.data, "Bearer ", 7) == 0)
         claim.token = slice_of(bearer.data + 7 + strspn(bearer.data + 7, " "));
     return claim;
+}
+
+void exchange_complete_claim(struct connection *connection)
+{
+    struct claim *claim = &connection->exchange->claim;
+    claim->session_id = claim->session_id.size ? claim->session_id : exchange_query(connection, "sessionId=");
+    claim->protocol = connection->peer.protocol = 2;
 }
 
 void exchange_refuse(struct connection *connection, unsigned status, const struct error *error)
@@ -127,7 +134,7 @@ static void begin(struct connection *connection, struct slice path)
 {
     struct peer *peer = &connection->peer;
     struct exchange *exchange = connection->exchange = memory_zeroed(sizeof *exchange);
-    struct slice length_text = known_header(connection, WSI_TOKEN_HTTP_CONTENT_LENGTH);
+    struct slice length_text = exchange_known_header(connection, WSI_TOKEN_HTTP_CONTENT_LENGTH);
     uint64_t length = strtoull(length_text.data ?: "0", NULL, 10);
     bool is_post = lws_hdr_total_length(connection->wsi, WSI_TOKEN_POST_URI);
     exchange->route = find_route(connection, path);
@@ -200,6 +207,7 @@ void http_forget(struct connection *connection)
     handle_free(exchange->hang_up);
     if (exchange->hang_up)
         descriptor_close(&exchange->hang_up_descriptor);
+    mcp_route_forget(exchange);
     arena_fini(&exchange->arena);
     free(exchange);
     connection->exchange = NULL;
@@ -210,8 +218,16 @@ static const char *phrase_of(unsigned status)
     static const struct {
         unsigned status;
         const char *phrase;
-    } phrases[] = { { 200, "OK" },        { 204, "No Content" },      { 400, "Bad Request" },      { 403, "Forbidden" },
-                    { 404, "Not Found" }, { 408, "Request Timeout" }, { 413, "Content Too Large" } };
+    } phrases[] = { { 200, "OK" },
+                    { 202, "Accepted" },
+                    { 204, "No Content" },
+                    { 400, "Bad Request" },
+                    { 401, "Unauthorized" },
+                    { 403, "Forbidden" },
+                    { 404, "Not Found" },
+                    { 405, "Method Not Allowed" },
+                    { 408, "Request Timeout" },
+                    { 413, "Content Too Large" } };
     for (size_t index = 0; index < COUNT_OF(phrases); index++)
         if (phrases[index].status == status)
             return phrases[index].phrase;
@@ -226,12 +242,17 @@ static bool write_response(struct connection *connection)
     buffer_append(&body, outbox_released(outbox));
     outbox_take(outbox, body.size);
     unsigned status = exchange->status ?: exchange->route->judge(connection, &body);
-    buffer_format(&response, "HTTP/1.1 %u %s\r\n%s", status, phrase_of(status),
-                  exchange->must_close ? "Connection: close\r\n" : "");
+    if (!status)
+        return true;
+    if (slice_is(buffer_slice(&body), REPLY_NOTHING))
+        body.size = 0;
+    buffer_format(&response, "HTTP/1.1 %u %s\r\n%s%s%s", status, phrase_of(status),
+                  exchange->must_close ? "Connection: close\r\n" : "", exchange->headers ?: "",
+                  body.size ? "Content-Type: application/json\r\n" : "");
     if (status != 204)
-        buffer_format(&response, "Content-Type: application/json\r\nContent-Length: %zu\r\n", body.size);
+        buffer_format(&response, "Content-Length: %zu\r\n", body.size);
     buffer_append_text(&response, "\r\n");
-    buffer_append(&response, status == 204 ? NO_SLICE : buffer_slice(&body));
+    buffer_append(&response, buffer_slice(&body));
     exchange->stage = EXCHANGE_WRITING;
     peer_set_deadline(&connection->peer, WRITE_PATIENCE_MS);
     connection_pause(connection, false);

@@ -1,7 +1,7 @@
 #include <inttypes.h>
 
 #include "broker/call.h"
-#include "broker/doors/exchange.h"
+#include "broker/doors/mcp.h"
 #include "broker/feed.h"
 #include "broker/reply.h"
 #include "common/emit.h"
@@ -104,9 +104,7 @@ static bool follow_events(struct connection *connection, struct error *error)
 
 static void run_events(struct connection *connection)
 {
-    struct claim *claim = &connection->exchange->claim;
-    claim->session_id = claim->session_id.size ? claim->session_id : exchange_query(connection, "sessionId=");
-    claim->protocol = connection->peer.protocol = 2;
+    exchange_complete_claim(connection);
     struct error error;
     if (!check_credentials_given(connection, true))
         return;
@@ -120,5 +118,8 @@ const struct route routes[] = {
     { WSI_TOKEN_POST_URI, "/rpc", run_rpc, judge_rpc },
     { WSI_TOKEN_GET_URI, "/health", run_health, judge_health },
     { WSI_TOKEN_GET_URI, "/events", run_events },
+    { WSI_TOKEN_POST_URI, "/mcp", mcp_route_run, mcp_route_judge },
+    { WSI_TOKEN_GET_URI, "/mcp", mcp_route_decline },
+    { WSI_TOKEN_DELETE_URI, "/mcp", mcp_route_decline },
     { 0 },
 };

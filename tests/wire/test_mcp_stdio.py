@@ -5,18 +5,7 @@ import subprocess
 
 from clients import payloads, request
 from harness import AGENT, Case, eventually
-
-META = "io.modelcontextprotocol/"
-NEWER = {META + "protocolVersion": "2026-07-28", META + "clientCapabilities": {}}
-
-
-def tool_request(name, id=1, meta=None, **arguments):
-    return request("tools/call", {"name": name, "arguments": arguments, "_meta": meta or {}}, id)
-
-
-def text_of(reply, is_error=False):
-    assert reply["result"].get("isError", False) == is_error, reply
-    return reply["result"]["content"][0]["text"]
+from mcp_messages import META, NEWER, text_of, tool_request
 
 
 class Stdio(Case):
