@@ -120,6 +120,9 @@ static bool plan(struct tool_call *call, struct json arguments, struct error *er
     if (!(call->step = choose_step(tool, arguments)))
         return fail(error, STATUS_INVALID_PARAMS, "%s must be one of %s", tool->arguments->name,
                     tool->arguments->choices);
+    if (call->step->forbids && given(arguments, call->step->forbids).kind)
+        return fail(error, STATUS_INVALID_PARAMS, "give %s or %s, not both", call->step->when.argument,
+                    call->step->forbids);
     emit_open(&call->params, NULL, '{');
     for (const struct tool_argument *argument = tool->arguments; argument->name; argument++)
         if (!pass_argument(call, argument, arguments, error))
@@ -135,7 +138,7 @@ void tool_call_start(struct tool_call *call, const struct tool *tool, struct jso
     call->tool = tool;
     if (!plan(call, arguments, &error))
         tool_call_advance(call, arguments, &error);
-    else if (call->step->render == word_answer)
+    else if (call->step->flags & STEP_AWAITS_ANSWER)
         call->question_id = scan_number(scan_get(arguments, "id"));
     else if (call->step->flags & STEP_ENDS_LEASE)
         call->lease_ended = scan_text(scan_get(arguments, "lease"), &call->arena);

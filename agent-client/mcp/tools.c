@@ -32,7 +32,8 @@ static const struct tool tools[] = {
                 { "text", ARGUMENT_TEXT, OPTIONAL, "payload" },
                 { "id", ARGUMENT_NUMBER, OPTIONAL, "id" },
                 { "wait", ARGUMENT_WAIT, OPTIONAL, NULL, "Seconds", "50" }),
-      STEPS({ "question.wait", { "id" }, STEP_WAITS, .render = word_answer, .says = "No answer yet." },
+      STEPS({ "question.wait", { "id" }, STEP_WAITS | STEP_AWAITS_ANSWER, .forbids = "text",
+              .render = word_answer, .says = "No answer yet." },
             { "question.ask", .flags = STEP_KEYED | STEP_ASKS, .needs = "text" }) },
 
     { "reply", "Answer a question that you were asked. The asker is waiting for this; send does not answer it.",
@@ -72,7 +73,8 @@ static const struct tool tools[] = {
       ARGUMENTS({ "lease", ARGUMENT_STRING, REQUIRED, "lease", "From claim_task" },
                 { "result", ARGUMENT_VALUE, OPTIONAL, "result", "Text or JSON" },
                 { "error", ARGUMENT_TEXT, OPTIONAL, "error", "Only if it failed: why" }),
-      STEPS({ "queue.fail", { "error" }, STEP_ENDS_LEASE | STEP_ONCE, .says = "Recorded as a failed attempt." },
+      STEPS({ "queue.fail", { "error" }, STEP_ENDS_LEASE | STEP_ONCE, .forbids = "result",
+              .says = "Recorded as a failed attempt." },
             { "queue.finish", .flags = STEP_ENDS_LEASE, .says = "Finished." }) },
 
     { "checkpoint", "Publish the files of your workspace as they are now, so that teammates can see them.",

@@ -33,6 +33,7 @@ enum step_flag {
     STEP_WAITS = 1 << 5,
     /* Takes one message, and is repeated while the text has room: a client cuts a long result short, and loses mail. */
     STEP_GATHERS = 1 << 6,
+    STEP_AWAITS_ANSWER = 1 << 7,
 };
 
 struct tool_call;
@@ -44,7 +45,7 @@ struct tool_step {
         const char *argument, *value; /* That the argument is given, and has the value; either may be NULL. */
     } when;
     unsigned flags;
-    const char *needs; /* An argument that only this step requires. */
+    const char *needs, *forbids; /* An argument that only this step requires, and one that it would drop. */
     /* Says what the result holds. False if that is nothing, so that a call with time left goes on waiting. */
     bool (*render)(struct tool_call *call, struct json result);
     const char *says; /* Said if `render` says nothing. A key in braces stands for that member of the result. */

@@ -6,8 +6,8 @@ META = "io.modelcontextprotocol/"
 NEWER = {META + "protocolVersion": "2026-07-28", META + "clientCapabilities": {}}
 
 
-def tool_request(name, id=1, meta=None, **arguments):
-    return request("tools/call", {"name": name, "arguments": arguments, "_meta": meta or {}}, id)
+def tool_request(name, request_id=1, meta=None, **arguments):
+    return request("tools/call", {"name": name, "arguments": arguments, "_meta": meta or {}}, request_id)
 
 
 def text_of(reply, is_error=False):

@@ -107,7 +107,7 @@ class Http(HttpCase):
     def test_a_caller_that_has_gone_or_cancelled_takes_nothing(self):
         self.begin_waiting(tool_request("receive", wait=50)).close()
         eventually(lambda: not self.is_connected())
-        cancelled = self.begin_waiting(tool_request("receive", id="c", wait=50))
+        cancelled = self.begin_waiting(tool_request("receive", request_id="c", wait=50))
         self.assertEqual(self.post(request("notifications/cancelled", {"requestId": "c"}, None))[0], 202)
         response = cancelled.getresponse()
         self.assertEqual((response.headers["Content-Type"], response.read()), ("text/event-stream", b""))

@@ -70,6 +70,10 @@ class Stdio(Case):
         self.assertEqual(self.misuse("send", to="bob"), "Missing text")
         self.assertEqual(self.misuse("ask", to="bob"), "Missing text")
         self.assertEqual(self.misuse("send", to="bob", text="hi", steer="yes"), "steer must be true or false")
+        self.assertEqual(self.misuse("ask", id=1, to="bob", text="And then?"), "give id or text, not both")
+        self.assertEqual(
+            self.misuse("finish_task", lease="1.1", result="a", error="b"), "give error or result, not both"
+        )
         self.assertEqual(self.misuse("receive", wait=-1), "wait must be a number, 0 or more")
         self.assertIn('action must be one of ["list"', self.misuse("context", action="put"))
         self.assertEqual(self.misuse("context", action="set", key="k"), "Missing value")
@@ -104,10 +108,10 @@ class Stdio(Case):
 
     def test_calls_ride_out_a_restart_of_the_broker(self):
         self.start()
-        self.say(tool_request("ask", id="asked", to="bob", text="Ready?"))
+        self.say(tool_request("ask", request_id="asked", to="bob", text="Ready?"))
         eventually(lambda: self.lead.call("session.get")["questionCount"])
         self.broker.kill()
-        self.say(tool_request("send", id="sent", to="orchestrator", text="once"))
+        self.say(tool_request("send", request_id="sent", to="orchestrator", text="once"))
         self.broker.start()
         self.assertEqual(text_of(self.hear()), "Sent as #2.")
         self.broker.join("bob").call("question.reply", id=1, payload="Yes")
@@ -126,7 +130,7 @@ class Stdio(Case):
     def test_calls_past_the_limit_are_refused_and_the_end_of_input_ends_the_waits(self):
         self.start()
         for id in range(64):
-            self.say(tool_request("receive", id=id, wait=3600))
+            self.say(tool_request("receive", request_id=id, wait=3600))
         self.assertEqual(self.misuse("who"), "too many calls are under way")
         self.assertEqual(self.conclude(self.server).stdout, "")
 
