@@ -9,13 +9,14 @@ from pathlib import Path
 
 import chart
 import report
+import sandboxes
 import scaling
 import targets
 from harness import Harness
 from processes import CheckFailed
 from results import Row
 
-MEASUREMENTS = targets.MEASUREMENTS | scaling.MEASUREMENTS
+MEASUREMENTS = targets.MEASUREMENTS | sandboxes.MEASUREMENTS | scaling.MEASUREMENTS
 EXIT_INTERRUPTED = 130
 
 
