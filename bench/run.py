@@ -12,11 +12,12 @@ import report
 import sandboxes
 import scaling
 import targets
+import workspaces
 from harness import Harness
 from processes import CheckFailed
 from results import Row
 
-MEASUREMENTS = targets.MEASUREMENTS | sandboxes.MEASUREMENTS | scaling.MEASUREMENTS
+MEASUREMENTS = targets.MEASUREMENTS | sandboxes.MEASUREMENTS | workspaces.MEASUREMENTS | scaling.MEASUREMENTS
 EXIT_INTERRUPTED = 130
 
 

@@ -101,7 +101,17 @@ def podman() -> Iterator[Callable[..., str]]:
 
         def run(*words: object) -> str:
             with running(
-                ["podman", "--root", directory / "root", "--runroot", directory / "run", *words], environment
+                [
+                    "podman",
+                    "--root",
+                    directory / "root",
+                    "--runroot",
+                    directory / "run",
+                    "--storage-opt",
+                    "overlay.skip_mount_home=true",
+                    *words,
+                ],
+                environment,
             ) as process:
                 return output_of(process)
 

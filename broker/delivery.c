@@ -107,6 +107,7 @@ void delivery_observe(struct room *room, const struct record *record)
         break;
     case RECORD_REGISTERED ... RECORD_SPAWNED:
     case RECORD_COMPLETED ... RECORD_UNREGISTERED:
+    case RECORD_SETTLED:
         if (record->flags & FLAG_SETTLES)
             announce_completion(room, member_find(room->session, record->name));
         if (record->type != RECORD_COMPLETED && (seat = table_find(&room->seats, record->name)))

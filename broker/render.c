@@ -3,6 +3,7 @@
 #include "broker/peer.h"
 #include "common/clock.h"
 #include "common/emit.h"
+#include "providers/plan.h"
 
 void render_reason(const struct member *member, struct buffer *out)
 {
@@ -12,6 +13,23 @@ void render_reason(const struct member *member, struct buffer *out)
     emit_number_if(out, "signal", member->ending.signal);
 }
 
+struct json member_workspace(const struct member *member, struct arena *arena)
+{
+    struct slice text =
+        slice_of(member->flags & FLAG_HAS_WORKSPACE ? arena_format(arena, "{%s}", member->description.data) : "{}");
+    return scan_get((struct json){ text, KIND_OBJECT }, "workspace");
+}
+
+static void render_branch(const struct member *member, bool names_workspace, struct buffer *out)
+{
+    ARENA_AUTO struct arena arena = { 0 };
+    if (!(member->flags & FLAG_HAS_WORKSPACE))
+        return;
+    if (names_workspace)
+        emit_raw(out, "workspace", scan_get(member_workspace(member, &arena), "name").text);
+    emit_text(out, "branch", plan_branch_name(member->name, member->sandbox_id, &arena));
+}
+
 void render_completion(const struct member *member, const char *key, struct buffer *out)
 {
     emit_open(out, key, '{');
@@ -19,6 +37,7 @@ void render_completion(const struct member *member, const char *key, struct buff
     emit_string(out, "status", member->completion.status);
     emit_string(out, "summary", member->completion.summary);
     render_reason(member, out);
+    render_branch(member, true, out);
     emit_time(out, "timestamp", member->completion.time_ms);
     emit_close(out, '}');
 }
@@ -55,6 +74,7 @@ void render_agent(const struct room *room, const struct member *member, struct b
     emit_string_if(out, "provider", member->provider);
     emit_string_if(out, "parent", member->parent);
     emit_number_if(out, "attempt", member->attempt);
+    render_branch(member, true, out);
     emit_time(out, "joinedAt", member->joined_ms);
     emit_number(out, "ageMs",
                 greater(member->ended_ms ?: room->session->now_ms, member->joined_ms) - member->joined_ms);
@@ -85,6 +105,7 @@ void render_sandbox(const struct member *member, struct buffer *out)
     emit_number_if(out, "idleTimeoutMs", member->idle_ms);
     if (member->description.size)
         emit_raw(out, NULL, member->description);
+    render_branch(member, false, out);
     if (member->phase != PHASE_ENDED)
         return;
     emit_time(out, "endedAt", member->ended_ms);

@@ -1,6 +1,8 @@
 /* How agents appear in results. */
 #pragma once
 
+#include "common/scan.h"
+
 #include "broker/room.h"
 
 /* Adds `reason`, and `exitCode` or `signal` where known, to an open object. */
@@ -13,3 +15,5 @@ void render_mailbox(const struct room *room, const struct member *member, struct
 const char *sandbox_state(const struct member *member);
 /* Adds members to an open object. */
 void render_sandbox(const struct member *member, struct buffer *out);
+/* The `workspace` of its plan; absent if it has none. */
+struct json member_workspace(const struct member *member, struct arena *arena);

@@ -56,6 +56,7 @@ static unsigned changes_of(enum record_type type)
 {
     switch (type) {
     case RECORD_CLOSED ... RECORD_UNREGISTERED:
+    case RECORD_SETTLED:
         return ~0u;
     case RECORD_SEEN ... RECORD_DROPPED:
         return 1u << CHANGE_RECEIPTS;

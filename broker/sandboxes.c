@@ -63,6 +63,15 @@ static void post_stop(struct room *room, const struct member *member)
     post(room->broker, "provider.stop", &params);
 }
 
+static void post_settle(struct room *room, const struct member *member)
+{
+    if (member->phase != PHASE_RUNNING || !member_awaits_settling(room->session, member))
+        return;
+    struct buffer params = sandbox_identify(room, member);
+    emit_boolean(&params, "merges", slice_is(member->completion.status, "success"));
+    post(room->broker, "provider.settle", &params);
+}
+
 static void post_remove(struct broker *broker, struct slice sandbox_id)
 {
     struct buffer params = { 0 };
@@ -79,6 +88,9 @@ void sandboxes_observe(struct room *room, const struct record *record)
         post_stop(room, member_find(room->session, record->name));
     else if (record->type == RECORD_UNREGISTERED && record->key.size)
         post_remove(room->broker, record->key);
+    /* A report can come before the news that the sandbox has started. */
+    if (record->type == RECORD_COMPLETED || record->type == RECORD_STARTED)
+        post_settle(room, member_find(room->session, record->name));
 }
 
 void sandboxes_remove_all(struct room *room)
@@ -104,6 +116,7 @@ void sandboxes_adopt(struct broker *broker, bool is_dry_run, struct buffer *para
                 continue;
             post_run(room, member);
             post_stop(room, member);
+            post_settle(room, member);
         }
     }
     buffer_append_text(params, "]}");

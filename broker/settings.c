@@ -134,10 +134,7 @@ static bool resolve_durability(struct settings *settings, struct error *error)
 
 bool settings_run_actor(const struct settings *settings, const char *kind)
 {
-    for (struct slice rest = slice_of(settings->actors); rest.data;)
-        if (slice_is(slice_split(&rest, ','), kind))
-            return true;
-    return false;
+    return slice_lists(slice_of(settings->actors), ',', slice_of(kind));
 }
 
 static bool check_actors(const struct settings *settings, struct error *error)

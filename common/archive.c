@@ -96,6 +96,8 @@ static bool begin_entry(struct file_sink *sink, const struct file_entry *entry, 
     archive_entry_set_mtime(header, entry->time, 0);
     if (S_ISLNK(entry->mode))
         archive_entry_copy_symlink(header, entry->link);
+    else if (!(entry->mode & S_IFMT))
+        archive_entry_copy_hardlink(header, entry->link);
     int result = archive_write_header(packer->archive, header);
     archive_entry_free(header);
     return result == ARCHIVE_OK || fail_archive(packer->archive, STATUS_FAILED, "write", error);

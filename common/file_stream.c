@@ -1,6 +1,7 @@
 /* The stream read from a directory, and carried over a conduit. */
 #include "common/file_stream.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -43,6 +44,11 @@ struct walk {
     struct file_sink *sink;
     struct buffer path, content;
     char link[PATH_MAX];
+    enum {
+        WHOLE_TREE,
+        STAMPS,
+        NAMED
+    } extent;
     struct error *error;
 };
 
@@ -68,19 +74,34 @@ static bool send_content(struct walk *walk, int parent, const char *name, uint64
 
 static bool send_listing(struct walk *walk, DIR *listing, unsigned depth);
 
+/* No program can set a file's time of change, and a file that is moved keeps its number. */
+static int64_t stamp_of(const struct stat *status)
+{
+    const uint64_t facts[] = { status->st_ino, (uint64_t)status->st_size, (uint64_t)status->st_ctim.tv_sec,
+                               (uint64_t)status->st_ctim.tv_nsec };
+    uint64_t hash = 0;
+    for (size_t index = 0; index < COUNT_OF(facts) && !S_ISDIR(status->st_mode); index++) {
+        hash = (hash ^ facts[index]) * 0x9e3779b97f4a7c15;
+        hash ^= hash >> 29;
+    }
+    return (int64_t)hash;
+}
+
 static bool send_entry(struct walk *walk, int parent, const char *name, unsigned depth)
 {
     struct stat status;
     ssize_t link_size = 0;
     if (fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
         (S_ISLNK(status.st_mode) && (link_size = readlinkat(parent, name, walk->link, sizeof walk->link - 1)) < 0))
-        return fail_reading(walk);
+        return (walk->extent != WHOLE_TREE && (errno == ENOENT || errno == ENOTDIR)) || fail_reading(walk);
     walk->link[link_size] = '\0';
     struct file_entry entry = { buffer_text(&walk->path), walk->link, status.st_mode,
                                 S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0, status.st_mtime };
+    if (walk->extent == STAMPS)
+        entry = (struct file_entry){ entry.path, "", entry.mode, 0, stamp_of(&status) };
     if (!walk->sink->begin(walk->sink, &entry, walk->error))
         return false;
-    if (!S_ISDIR(status.st_mode))
+    if (!S_ISDIR(status.st_mode) || walk->extent == NAMED)
         return !entry.size || send_content(walk, parent, name, entry.size);
     LISTING_AUTO DIR *listing = listing_open(parent, name);
     buffer_append_byte(&walk->path, '/');
@@ -105,14 +126,41 @@ static bool send_listing(struct walk *walk, DIR *listing, unsigned depth)
     return true;
 }
 
+static bool send_named(struct walk *walk, DIR *root, struct slice names)
+{
+    for (struct slice name = slice_split(&names, '\0'); names.data; name = slice_split(&names, '\0')) {
+        walk->path.size = 0;
+        buffer_append(&walk->path, name);
+        if (!send_entry(walk, dirfd(root), name.data, 0))
+            return false;
+    }
+    return true;
+}
+
+static bool stream(struct walk *walk, const char *path, struct slice names)
+{
+    LISTING_AUTO DIR *root = opendir(path);
+    bool is_whole = !root                   ? fail_file(walk->error, "cannot read", path)
+                    : walk->extent == NAMED ? send_named(walk, root, names)
+                                            : send_listing(walk, root, 0);
+    buffer_fini(&walk->path);
+    buffer_fini(&walk->content);
+    return walk->sink->finish(walk->sink, is_whole, walk->error);
+}
+
 bool stream_directory(const char *path, struct file_sink *sink, struct error *error)
 {
-    struct walk walk = { .sink = sink, .error = error };
-    LISTING_AUTO DIR *listing = opendir(path);
-    bool is_whole = listing ? send_listing(&walk, listing, 0) : fail_file(error, "cannot read", path);
-    buffer_fini(&walk.path);
-    buffer_fini(&walk.content);
-    return sink->finish(sink, is_whole, error);
+    return stream(&(struct walk){ sink, .extent = WHOLE_TREE, .error = error }, path, NO_SLICE);
+}
+
+bool stream_stamps(const char *path, struct file_sink *sink, struct error *error)
+{
+    return stream(&(struct walk){ sink, .extent = STAMPS, .error = error }, path, NO_SLICE);
+}
+
+bool stream_named(const char *path, struct slice names, struct file_sink *sink, struct error *error)
+{
+    return stream(&(struct walk){ sink, .extent = NAMED, .error = error }, path, names);
 }
 
 /* Followed by the path and the link, each with its NUL. */

@@ -36,6 +36,10 @@ void tally_emit(const struct file_tally *tally, struct buffer *out);
 
 /* Each source finishes its sink, whatever happens. */
 bool stream_directory(const char *path, struct file_sink *sink, struct error *error);
+/* Entries alone, with no size. Their `time` is a stamp that changes whenever the file may have. */
+bool stream_stamps(const char *path, struct file_sink *sink, struct error *error);
+/* Only the paths in `names`, each with its NUL, and not what is below them. One that has gone is passed over. */
+bool stream_named(const char *path, struct slice names, struct file_sink *sink, struct error *error);
 bool stream_conduit(struct conduit *conduit, struct file_sink *sink, struct error *error);
 
 /* Makes the directory if need be. It follows no link below it, and refuses a path that would leave it. */

@@ -72,11 +72,13 @@ static struct file_entry kept(struct unpacker *unpacker, struct file_entry entry
 static bool make_directory(struct unpacker *unpacker, int parent, const char *name, const struct file_entry *entry)
 {
     struct stat status;
-    if (fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(status.st_mode))
+    bool is_there = fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(status.st_mode);
+    /* One that is there keeps its mode, unless an earlier copy has left it read-only. */
+    if (is_there && (status.st_mode & S_IWUSR || entry->mode & S_IWUSR))
         return true;
     struct file_entry directory = kept(unpacker, *entry);
     BUFFER_PUSH(&unpacker->directories, directory);
-    return mkdirat(parent, name, 0700) == 0;
+    return (is_there ? fchmodat(parent, name, 0700, AT_SYMLINK_NOFOLLOW) : mkdirat(parent, name, 0700)) == 0;
 }
 
 static bool make_hard_link(struct unpacker *unpacker, int parent, const char *name, const char *target)
@@ -86,20 +88,28 @@ static bool make_hard_link(struct unpacker *unpacker, int parent, const char *na
     const char *target_name;
     errno = EINVAL;
     DESCRIPTOR_AUTO int target_parent = open_parent(unpacker, target, &target_name, &arena, &ignored);
-    return target_parent >= 0 && target_name && linkat(target_parent, target_name, parent, name, 0) == 0;
+    struct stat wanted, there;
+    if (target_parent < 0 || !target_name || fstatat(target_parent, target_name, &wanted, AT_SYMLINK_NOFOLLOW) < 0)
+        return false;
+    /* tar stores a file that was named twice as a link to itself. */
+    if (fstatat(parent, name, &there, AT_SYMLINK_NOFOLLOW) == 0 && there.st_ino == wanted.st_ino &&
+        there.st_dev == wanted.st_dev)
+        return true;
+    return (unlinkat(parent, name, 0) == 0 || errno == ENOENT) &&
+           linkat(target_parent, target_name, parent, name, 0) == 0;
 }
 
 static bool make_entry(struct unpacker *unpacker, int parent, const char *name, const struct file_entry *entry)
 {
     if (S_ISDIR(entry->mode))
         return make_directory(unpacker, parent, name, entry);
+    if (!(entry->mode & S_IFMT))
+        return make_hard_link(unpacker, parent, name, entry->link);
     /* What is there is replaced, not written through. */
     if (unlinkat(parent, name, 0) < 0 && errno != ENOENT)
         return false;
     if (S_ISLNK(entry->mode))
         return symlinkat(entry->link, parent, name) == 0;
-    if (!S_ISREG(entry->mode))
-        return make_hard_link(unpacker, parent, name, entry->link);
     unpacker->current = kept(unpacker, *entry);
     unpacker->file = openat(parent, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     return unpacker->file >= 0 && (entry->size || set_attributes(unpacker->file, entry));

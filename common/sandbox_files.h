@@ -61,9 +61,9 @@ enum {
     /* What the monitor is started with. It closes the first once the command runs, or has failed to. */
     DESCRIPTOR_STARTED = 3,
     /*
-     * JSON for the supervisor: command, env, cwd, user, hasUsers, owned, deadline, secrets, skills, forwards, meterMs
-     * and oomCounters. It and the rest go on to the supervisor, but for the lifeline, which the monitor holds until it
-     * ends.
+     * JSON for the supervisor: command, env, cwd, user, hasUsers, owned, deadline, secrets, skills, forwards, meterMs,
+     * workspace, awaitsFiles and oomCounters. It and the rest go on to the supervisor, but for the lifeline, which the
+     * monitor holds until it ends.
      */
     DESCRIPTOR_LAUNCH = 4,
     DESCRIPTOR_SERVICE = 5,

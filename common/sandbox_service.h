@@ -11,10 +11,15 @@
  *   write   path, user, mode the content follows
  *   pack    path, user       a stream of files comes back
  *   unpack  path, user       a stream of files follows; its tally comes back, as JSON
+ *   list    path, user       a stream of stamps comes back
+ *   packSome, remove         path, user; one piece of names follows, each with its NUL
+ *   go      lets the command start, where the launch has awaitsFiles
  *   expose  port; a socket, whose connections go to that port
  *   renew   deadline
  *   sleep, wake
  *   hold    stops every process until the connection is closed
+ *
+ * An empty path is the workspace. With asSupervisor, a worker stays the supervisor's own user.
  */
 #pragma once
 

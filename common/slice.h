@@ -97,3 +97,12 @@ static inline struct slice slice_split(struct slice *rest, char separator)
     *rest = found ? slice_after(*rest, piece.size + 1) : NO_SLICE;
     return piece;
 }
+
+/* Whether `item` is one of the pieces between separators. */
+static inline bool slice_lists(struct slice list, char separator, struct slice item)
+{
+    while (list.size)
+        if (slice_equals(slice_split(&list, separator), item))
+            return true;
+    return false;
+}

@@ -64,8 +64,8 @@ static bool remove_entry(int top, int parent, const char *name, unsigned depth)
         return errno == ENOENT;
     if (!S_ISDIR(own.st_mode) || (depth && (fstat(parent, &above) < 0 || above.st_dev != own.st_dev)))
         return false;
-    if ((own.st_mode & S_IRWXU) != S_IRWXU)
-        fchmodat(parent, name, S_IRWXU, AT_SYMLINK_NOFOLLOW);
+    if ((own.st_mode & S_IRWXU) != S_IRWXU && fchmodat(parent, name, S_IRWXU, AT_SYMLINK_NOFOLLOW) < 0)
+        return errno == ENOENT;
     if (depth == REMOVAL_DEPTH_MAX) {
         char moved[33];
         random_hex(moved, sizeof moved - 1);

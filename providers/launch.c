@@ -11,6 +11,7 @@
 #include "common/encoding.h"
 #include "common/file.h"
 #include "common/tree.h"
+#include "providers/sync/sync.h"
 
 enum {
     TRIAL_PATIENCE_MS = 10000,
@@ -61,11 +62,19 @@ static int describe_launch(const struct launch *launch, struct words skills)
     emit_open(&json, NULL, '{');
     words_emit(order->plan.command, "command", &json);
     words_emit(environment_of(launch), "env", &json);
-    words_emit(plan_secret_values(&order->plan, launch->arena), "secrets", &json);
+    emit_open(&json, "secrets", '[');
+    /* A bound one does not go in, even to be redacted: what a redactor holds back would give it away byte by byte. */
+    for (const struct secret *secret = order->plan.secrets; secret < order->plan.secrets + order->plan.secret_count;
+         secret++)
+        if (!secret->upstream)
+            emit_text(&json, NULL, secret->value);
+    emit_close(&json, ']');
     words_emit(skills, "skills", &json);
     words_emit(launch->owned, "owned", &json);
     words_emit(launch->oom_counters, "oomCounters", &json);
     emit_text(&json, "cwd", order->plan.directory ?: launch->working_directory);
+    emit_text(&json, "workspace", launch->working_directory);
+    emit_boolean(&json, "awaitsFiles", launch->awaits_files);
     emit_text(&json, "user", launch->user);
     emit_boolean(&json, "hasUsers", order->provider->capabilities & CAN_SWITCH_USERS);
     emit_number(&json, "deadline", order->deadline_ms);
@@ -166,6 +175,11 @@ static bool write_owner(const struct launch *launch, struct error *error)
     emit_text(&json, "name", order->name);
     emit_text(&json, "provider", order->provider->name);
     emit_text(&json, "image", launch->image);
+    emit_text(&json, "snapshot", launch->snapshot.name);
+    emit_open(&json, "mounts", '[');
+    for (size_t index = 0; index < order->plan.mount_count; index++)
+        emit_text(&json, NULL, order->plan.mounts[index].host);
+    emit_close(&json, ']');
     emit_open(&json, "volumes", '[');
     for (size_t index = 0; index < order->plan.volume_count; index++)
         emit_text(&json, NULL, order->plan.volumes[index].host);
@@ -184,14 +198,16 @@ static bool prepare(struct launch *launch, int *started, struct error *error)
            find_snapshot(launch, error) && write_owner(launch, error) && directory_make(launch->files, error) &&
            (!provider->start || directory_make(SANDBOX_PATH(sandbox, LINK_DIRECTORY), error)) &&
            launch_open_network(launch, error) && launch_gather_files(launch, &skills, error) &&
-           provider->prepare(launch, error) && open_descriptors(launch, skills, started, error);
+           sync_prepare(launch, skills, error) && provider->prepare(launch, error) &&
+           open_descriptors(launch, skills, started, error);
 }
 
 bool sandbox_start(const struct sandbox *sandbox, const struct order *order, struct error *error)
 {
     const struct provider *provider = order->provider;
     if (sandbox_was_started(sandbox))
-        return !provider->start || sandbox_await_end(sandbox, 0) || provider->start(sandbox, error);
+        return !provider->start || sandbox_await_end(sandbox, 0) ||
+               (provider->start(sandbox, error) && sync_fill(sandbox, order, error));
     struct launch launch = { sandbox->arena,
                              sandbox,
                              order,
@@ -208,7 +224,8 @@ bool sandbox_start(const struct sandbox *sandbox, const struct order *order, str
         descriptor_close(&launch.descriptors[index]);
     buffer_fini(&launch.shown);
     buffer_fini(&launch.forwards);
-    return is_watched && (!provider->start || provider->start(sandbox, error)) && await_start(sandbox, started, error);
+    return is_watched && (!provider->start || (provider->start(sandbox, error) && sync_fill(sandbox, order, error))) &&
+           await_start(sandbox, started, error);
 }
 
 bool sandbox_check_started(const struct sandbox *sandbox, const struct provider *provider, struct error *error)

@@ -35,6 +35,12 @@ struct launch {
     struct shelved snapshot;   /* To start from, if it has a name. */
     const char *image;         /* The plan's, or the snapshot's. */
 
+    /* The workspace: a directory of the host's, which is the upper one if there are layers; or else files to wait for.
+     */
+    const char *workspace;
+    struct words workspace_layers;
+    bool awaits_files;
+
     /* The provider fills in these. */
     struct words monitor_options;
     struct words wrapper;     /* Runs shoal-agent, which is its last word, in the sandbox. */

@@ -59,6 +59,8 @@ static void introduce_broker(struct launch *launch)
     };
     for (size_t index = 0; index < COUNT_OF(variables); index++)
         set_variable(launch, variables[index][0], variables[index][1]);
+    if (launch->plan->workspace.name)
+        set_variable(launch, "SHOAL_WORKSPACE", launch->plan->workspace.name);
     if (launch_has_own_network(launch))
         forward_to_socket(launch, BROKER_PORT, socket);
 }
@@ -143,6 +145,10 @@ static bool start_gateway(struct launch *launch, struct error *error)
 /* Bound now, so that a port that is taken fails the spawn before anything runs. */
 static bool expose(struct launch *launch, struct port port, struct error *error)
 {
+    struct sandbox before = *launch->sandbox;
+    before.attempt--;
+    /* A later attempt keeps the URL. */
+    port.host = port.host ?: sandbox_exposed_port(&before, port.guest);
     int listener = listen_on_loopback(&port.host, error);
     if (listener < 0)
         return false;

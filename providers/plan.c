@@ -1,6 +1,8 @@
 /* Reading a plan. Whatever is not understood could be a limit or a protection, so it is refused. */
 #include "providers/plan.h"
 
+#include "common/file.h"
+#include "common/sandbox_files.h"
 #include "providers/gateway/gateway.h"
 
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_"
@@ -19,7 +21,7 @@ enum {
 };
 
 struct members {
-    struct json command, environment, resources, mounts, volumes, ports, secrets, hosts, skills;
+    struct json command, environment, resources, mounts, volumes, ports, secrets, hosts, skills, workspace;
     const char *directory, *image, *snapshot, *user, *network;
 };
 
@@ -33,6 +35,7 @@ static const struct field member_fields[] = {
     { FIELD("secrets", FIELD_ARRAY, struct members, secrets) },
     { FIELD("allowHosts", FIELD_ARRAY, struct members, hosts) },
     { FIELD("skills", FIELD_ARRAY, struct members, skills) },
+    { FIELD("workspace", FIELD_ANY, struct members, workspace) },
     { FIELD("cwd", FIELD_TEXT, struct members, directory) },
     { FIELD("image", FIELD_TEXT, struct members, image) },
     { FIELD("snapshot", FIELD_TEXT, struct members, snapshot) },
@@ -273,9 +276,47 @@ static bool read_resources(struct reader *reader, struct json object)
     return true;
 }
 
+/* NULL is the default, and so is fine. */
+static bool is_one_of(const char *word, const char *choices)
+{
+    return !word || slice_lists(slice_of(choices), ' ', slice_of(word));
+}
+
+static bool read_workspace(struct reader *reader, struct json json)
+{
+    static const struct field fields[] = {
+        { FIELD("name", FIELD_TEXT, struct workspace_use, name), true },
+        { FIELD("path", FIELD_TEXT, struct workspace_use, path) },
+        { FIELD("ref", FIELD_TEXT, struct workspace_use, ref) },
+        { FIELD("mode", FIELD_TEXT, struct workspace_use, mode) },
+        { FIELD("resolution", FIELD_TEXT, struct workspace_use, resolution) },
+        { FIELD("deleteMissing", FIELD_FLAG, struct workspace_use, deletes_missing) },
+        { 0 },
+    };
+    struct plan *plan = reader->plan;
+    if (json.kind <= KIND_NULL)
+        return true;
+    if (!(plan->workspace.name = text_of(json, reader->arena)) &&
+        !read_exactly(reader, fields, json, &plan->workspace,
+                      "workspace is a name or {name, path, ref, mode, resolution, deleteMissing}"))
+        return false;
+    if (!is_one_of(plan->workspace.mode, "branch-merge exclusive-lock none") ||
+        !is_one_of(plan->workspace.resolution, "fail workspace sandbox keep-both"))
+        return fail(reader->error, STATUS_INVALID_PARAMS,
+                    "consistency is branch-merge, exclusive-lock or none, and a conflict's resolution fail, workspace, "
+                    "sandbox or keep-both");
+    for (size_t index = 0; index < plan->mount_count + plan->volume_count; index++)
+        if (path_is_within(plan_mount_or_volume(plan, index)->guest, GUEST_WORKSPACE))
+            return fail(reader->error, STATUS_INVALID_PARAMS,
+                        "the workspace is at " GUEST_WORKSPACE ", so nothing else can be mounted there");
+    return true;
+}
+
 static bool check_choices(const struct plan *plan, struct arena *arena, struct error *error)
 {
     struct slice group = slice_of(plan->user), user = slice_split(&group, ':');
+    if (user.size && strspn(user.data, DIGITS) == user.size && strtoull(user.data, NULL, 10) > INT32_MAX)
+        return fail(error, STATUS_INVALID_PARAMS, "a user's number may be at most %d", INT32_MAX);
     if (plan->directory && plan->directory[0] != '/')
         return fail(error, STATUS_INVALID_PARAMS, "cwd must be an absolute path");
     if (plan->network && !plan_has_host_network(plan) && strcmp(plan->network, "none") != 0)
@@ -305,7 +346,7 @@ bool plan_read(struct json object, struct plan *plan, struct arena *arena, struc
     return (members.command.kind <= KIND_NULL || plan_read_command(members.command, &plan->command, arena, error)) &&
            plan_read_environment(members.environment, &plan->environment, arena, error) &&
            read_lists(&reader, &members) && (!members.resources.kind || read_resources(&reader, members.resources)) &&
-           check_choices(plan, arena, error);
+           read_workspace(&reader, members.workspace) && check_choices(plan, arena, error);
 }
 
 struct words plan_secret_values(const struct plan *plan, struct arena *arena)
@@ -314,4 +355,13 @@ struct words plan_secret_values(const struct plan *plan, struct arena *arena)
     for (size_t index = 0; index < plan->secret_count; index++)
         words_add(&values, plan->secrets[index].value, arena);
     return values;
+}
+
+const char *plan_branch_name(struct slice name, struct slice sandbox_id, struct arena *arena)
+{
+    char *branch = arena_format(arena, "%.*s-%.*s", SLICE_ARGS(slice_head(name, PLAIN_NAME_MAX)),
+                                SLICE_ARGS(slice_head(sandbox_id, 8)));
+    for (char *letter = branch; *letter; letter++)
+        *letter = strchr(letter == branch ? LETTERS DIGITS : LETTERS DIGITS "-", *letter) ? *letter : '_';
+    return branch;
 }

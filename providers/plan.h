@@ -31,6 +31,12 @@ struct resources {
     uint64_t millicores, memory_mb, processes;
 };
 
+struct workspace_use {
+    const char *name; /* NULL for none. */
+    const char *path, *ref, *mode, *resolution;
+    struct number deletes_missing;
+};
+
 /* Every text may be NULL, for the provider's own choice. */
 struct plan {
     struct words command;     /* Empty for a sandbox that only takes execs. */
@@ -39,6 +45,7 @@ struct plan {
     const char *network; /* "none" or "host" */
     struct words hosts, skills;
     struct resources resources;
+    struct workspace_use workspace;
     struct mount mounts[MOUNTS_MAX], volumes[VOLUMES_MAX];
     struct port ports[PORTS_MAX];
     struct secret secrets[SECRETS_MAX];
@@ -56,6 +63,15 @@ void plan_describe(const struct plan *plan, struct buffer *out);
 bool plan_confine(struct plan *plan, const struct plan *parent, struct error *error);
 
 struct words plan_secret_values(const struct plan *plan, struct arena *arena);
+
+/* The branch of its workspace on which a sandbox works. */
+const char *plan_branch_name(struct slice name, struct slice sandbox_id, struct arena *arena);
+
+/* The mounts, and after them the volumes. */
+static inline const struct mount *plan_mount_or_volume(const struct plan *plan, size_t index)
+{
+    return index < plan->mount_count ? &plan->mounts[index] : &plan->volumes[index - plan->mount_count];
+}
 
 static inline bool plan_has_host_network(const struct plan *plan)
 {

@@ -6,6 +6,15 @@
 
 #define REFUSE(...) fail(error, STATUS_FORBIDDEN, __VA_ARGS__)
 
+/* These say who the sandbox's users are, so with files of its own there an agent could make a sub-agent root. */
+static bool check_place(const struct mount *mount, const struct mount *own, struct error *error)
+{
+    return strcmp(mount->guest, own->guest) == 0 ||
+           !(path_is_within(mount->guest, "/etc") || path_is_within(mount->guest, "/var") ||
+             path_is_within(mount->guest, "/run")) ||
+           REFUSE("an agent cannot move a mount to %s for a sub-agent", mount->guest);
+}
+
 /* A sub-agent names a mount by where its parent sees it. */
 static bool confine_mount(struct mount *mount, const struct plan *parent, struct error *error)
 {
@@ -19,20 +28,19 @@ static bool confine_mount(struct mount *mount, const struct plan *parent, struct
         return REFUSE("%s is read-only here, so it must be for a sub-agent too", mount->host);
     /* Passing on a read-only part's surroundings alone would uncover it. */
     for (size_t index = 0; index < parent->mount_count + parent->volume_count; index++) {
-        const struct mount *other =
-            index < parent->mount_count ? &parent->mounts[index] : &parent->volumes[index - parent->mount_count];
+        const struct mount *other = plan_mount_or_volume(parent, index);
         if (other != own && path_is_within(other->guest, own->guest))
             return REFUSE("%s has another mount within it, so it cannot be passed on", mount->host);
     }
     mount->host = own->host;
-    return true;
+    return check_place(mount, own, error);
 }
 
 static bool confine_volume(const struct mount *volume, const struct plan *parent, struct error *error)
 {
     for (const struct mount *own = parent->volumes; own < parent->volumes + parent->volume_count; own++)
         if (strcmp(own->host, volume->host) == 0 && (volume->is_read_only || !own->is_read_only))
-            return true;
+            return check_place(volume, own, error);
     return REFUSE("an agent can pass on only its own volumes, and no more writable: not %s", volume->host);
 }
 
@@ -46,6 +54,48 @@ static bool confine_secret(struct secret *secret, const struct plan *parent, str
             return true;
         }
     return !secret->upstream || REFUSE("an agent cannot bind a secret to an upstream of its own choice");
+}
+
+static bool words_hold(struct words words, const char *text)
+{
+    for (size_t index = 0; index < words.count; index++)
+        if (strstr(words.items[index], text))
+            return true;
+    return false;
+}
+
+/* A secret that is passed on as an ordinary variable or argument is still one. */
+static bool follow_secrets(struct plan *plan, const struct plan *parent, struct error *error)
+{
+    for (const struct secret *own = parent->secrets; own < parent->secrets + parent->secret_count; own++) {
+        bool is_passed =
+            !own->upstream && (words_hold(plan->environment, own->value) || words_hold(plan->command, own->value));
+        for (size_t index = 0; index < plan->secret_count; index++)
+            is_passed = is_passed && strcmp(plan->secrets[index].name, own->name) != 0;
+        if (is_passed && plan->secret_count == SECRETS_MAX)
+            return fail(error, STATUS_LIMIT_REACHED, "a sandbox may have %d secrets", SECRETS_MAX);
+        if (is_passed)
+            plan->secrets[plan->secret_count++] = *own;
+    }
+    return true;
+}
+
+/* To a sandbox, "." is the workspace that it is in. */
+static bool confine_workspace(struct workspace_use *use, const struct workspace_use *own, struct error *error)
+{
+    if (!use->name)
+        return true;
+    if (!own->name || (strcmp(use->name, own->name) != 0 && strcmp(use->name, ".") != 0) ||
+        (use->path && !slice_is(slice_of(own->path), use->path)))
+        return REFUSE("an agent can pass on only its own workspace");
+    /* Each of these would let the sub-agent's side win where the parent's could not. */
+    if ((use->mode && !slice_is(slice_of(own->mode ?: "branch-merge"), use->mode)) ||
+        (slice_is(slice_of(use->resolution), "sandbox") && !slice_is(slice_of(own->resolution), "sandbox")))
+        return REFUSE("a sub-agent has the same mode of consistency as its parent, and wins no more conflicts");
+    *use =
+        (struct workspace_use){ own->name,           own->path, use->ref, own->mode, use->resolution ?: own->resolution,
+                                own->deletes_missing };
+    return true;
 }
 
 static bool confine_lists(struct plan *plan, const struct plan *parent, struct error *error)
@@ -91,5 +141,6 @@ bool plan_confine(struct plan *plan, const struct plan *parent, struct error *er
                                tighter(own->processes, parent->resources.processes) };
     return inherit(&plan->image, parent->image, "image", error) &&
            inherit(&plan->snapshot, parent->snapshot, "snapshot", error) &&
-           inherit(&plan->user, parent->user, "user", error) && confine_lists(plan, parent, error);
+           inherit(&plan->user, parent->user, "user", error) && confine_lists(plan, parent, error) &&
+           follow_secrets(plan, parent, error) && confine_workspace(&plan->workspace, &parent->workspace, error);
 }

@@ -31,6 +31,21 @@ static void emit_resources(const struct resources *resources, struct buffer *out
     emit_close(out, '}');
 }
 
+static void emit_workspace(const struct workspace_use *use, struct buffer *out)
+{
+    const char *const texts[][2] = { { "name", use->name },
+                                     { "path", use->path },
+                                     { "ref", use->ref },
+                                     { "mode", use->mode },
+                                     { "resolution", use->resolution } };
+    emit_open(out, "workspace", '{');
+    for (size_t index = 0; index < COUNT_OF(texts); index++)
+        emit_string_if(out, texts[index][0], slice_of(texts[index][1]));
+    if (use->deletes_missing.given)
+        emit_boolean(out, "deleteMissing", use->deletes_missing.value);
+    emit_close(out, '}');
+}
+
 void plan_describe(const struct plan *plan, struct buffer *out)
 {
     emit_string_if(out, "image", slice_of(plan->image));
@@ -43,6 +58,8 @@ void plan_describe(const struct plan *plan, struct buffer *out)
         words_emit(plan->skills, "skills", out);
     emit_mounts(plan->volumes, plan->volume_count, (const char *[]){ "volumes", "id", "mountPath" }, out);
     emit_resources(&plan->resources, out);
+    if (plan->workspace.name)
+        emit_workspace(&plan->workspace, out);
 }
 
 static void emit_ports_and_secrets(const struct plan *plan, struct buffer *out)

@@ -20,6 +20,8 @@ static const struct {
     { "isolation", "mounts, images, users, skills or a closed network" },
     { "resources", "limits on CPU, memory or processes" },
     { "exec.user", "more than one user" },
+    { "workspace.snapshot", "workspaces" },
+    { "workspace.live", "syncing a workspace while the sandbox runs" },
 };
 
 const struct provider *provider_find(const char *name)
@@ -42,7 +44,8 @@ static unsigned needs_of(const struct plan *plan)
     const struct resources *resources = &plan->resources;
     bool needs_walls = plan->mount_count || plan->image || plan->user || plan->skills.count || plan->hosts.count ||
                        (plan->network && !plan_has_host_network(plan));
-    return (needs_walls ? CAN_ISOLATE : 0) | (plan->port_count ? CAN_EXPOSE : 0) | (plan->snapshot ? CAN_SNAPSHOT : 0) |
+    return (needs_walls ? CAN_ISOLATE : 0) | (plan->workspace.name ? CAN_TAKE_WORKSPACE : 0) |
+           (plan->port_count ? CAN_EXPOSE : 0) | (plan->snapshot ? CAN_SNAPSHOT : 0) |
            (plan->volume_count ? CAN_KEEP_VOLUMES : 0) |
            (resources->millicores || resources->memory_mb || resources->processes ? CAN_LIMIT : 0) |
            (plan->user && strchr(plan->user, ':') ? CAN_SWITCH_USERS : 0);

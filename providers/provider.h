@@ -23,8 +23,18 @@ enum capability {
     CAN_ISOLATE = 1 << 6, /* Its own files, user and network: images, mounts, skills and allowed hosts need it. */
     CAN_LIMIT = 1 << 7,
     CAN_SWITCH_USERS = 1 << 8,
+    CAN_TAKE_WORKSPACE = 1 << 9,
+    CAN_SYNC_LIVE = 1 << 10,
 };
 
+/* How a workspace gets into a sandbox. */
+enum sync_form {
+    SYNC_OVERLAY,
+    SYNC_COPY,
+    SYNC_ARCHIVES, /* Through the supervisor. */
+};
+
+struct file_sink;
 struct launch;
 struct sandbox;
 struct shelved;
@@ -42,6 +52,10 @@ struct provider {
     /* These two are for an attempt whose monitor has gone. Releasing is safe to repeat, even if it never started. */
     bool (*ran_out_of_memory)(const struct sandbox *sandbox);
     bool (*release)(const struct sandbox *sandbox, struct error *error);
+
+    /* With CAN_TAKE_WORKSPACE. The second is for SYNC_ARCHIVES once the supervisor has gone, and finishes the sink. */
+    enum sync_form (*sync_form)(const struct launch *launch);
+    bool (*read_workspace)(const struct sandbox *sandbox, struct file_sink *sink, struct error *error);
 
     /* Each fills a place on the shelf. A snapshot's sandbox is held still meanwhile. */
     bool (*make_snapshot)(const struct sandbox *sandbox, const struct shelved *snapshot, struct error *error);

@@ -7,6 +7,7 @@
 #include "providers/output.h"
 #include "providers/skills/skills.h"
 #include "providers/sweep.h"
+#include "providers/sync/sync.h"
 #include "providers/transfer_jobs.h"
 #include "providers/watch.h"
 
@@ -14,6 +15,7 @@ enum {
     RESTART_FIRST_MS = 100,
     RESTART_MAX_MS = 5000,
     LOOK_MAX_MS = 50,
+    EXIT_EXPECTED_MS = 200,
 };
 
 static uint64_t number_of(const struct actor_job *job, const char *key)
@@ -71,7 +73,31 @@ static bool see_through(const struct subject *subject)
 static bool run_attempt(struct actor_job *job)
 {
     struct subject subject;
-    return subject_read(job, &subject) && see_through(&subject) && sandbox_clear(&subject.sandbox, &job->error);
+    struct json known = { 0 };
+    if (!subject_read(job, &subject) || !see_through(&subject) ||
+        (sync_has_run(&subject.sandbox) && !report_ask(&subject, "actor.sandboxKnown", NO_SLICE, &known)))
+        return false;
+    return subject_clear(&subject, scan_is_true(scan_get(known, "hasEnded")) &&
+                                       scan_number(scan_get(known, "attempt")) == subject.sandbox.attempt);
+}
+
+/* The agent has reported its result and may go on running, but whoever waits for it wants its work too. */
+static bool run_settle(struct actor_job *job)
+{
+    struct subject subject;
+    BUFFER_AUTO struct buffer more = { 0 };
+    if (!subject_read(job, &subject))
+        return false;
+    /* Most agents exit at once, and their end then does all this in one step. */
+    if (sandbox_await_end(&subject.sandbox, EXIT_EXPECTED_MS))
+        return true;
+    struct sync_outcome outcome =
+        sync_conclude(&subject, scan_is_true(scan_get(job->params, "merges")) ? SYNC_MERGE_LIVE : SYNC_SAVE);
+    if (sandbox_await_end(&subject.sandbox, 0))
+        return true;
+    buffer_append_text(&more, ",\"mergeFailure\":");
+    emit_text(&more, NULL, outcome.is_failure ? outcome.remark : NULL);
+    return report(&subject, "actor.sandboxSettled", buffer_slice(&more));
 }
 
 static bool run_stop(struct actor_job *job)
@@ -115,17 +141,14 @@ static bool run_logs(struct actor_job *job)
 static bool run_remove(struct actor_job *job)
 {
     struct subject subject;
-    return subject_read(job, &subject) && sandbox_remove(&subject.sandbox, &job->error);
+    return subject_read(job, &subject) && subject_remove(subject);
 }
 
 static const struct actor_method life_jobs[] = {
-    { "provider.run", run_attempt },
-    { "provider.stop", run_stop },
-    { "provider.logs", run_logs },
-    { "provider.remove", run_remove },
-    { "provider.sweep", run_sweep },
-    { "provider.operate", run_operation },
-    { 0 },
+    { "provider.run", run_attempt },   { "provider.stop", run_stop },
+    { "provider.logs", run_logs },     { "provider.remove", run_remove },
+    { "provider.sweep", run_sweep },   { "provider.operate", run_operation },
+    { "provider.settle", run_settle }, { 0 },
 };
 
 const struct actor_kind provider_actor = { "provider", (const struct actor_method *const[]){ life_jobs, transfer_jobs,

@@ -1,14 +1,18 @@
 #include "providers/report.h"
 
+#include <fcntl.h>
+#include <signal.h>
 #include <unistd.h>
 
 #include "common/emit.h"
 #include "common/file.h"
 #include "common/log.h"
 #include "providers/output.h"
+#include "providers/sync/sync.h"
 
 /* Releasing destroys the evidence, so this is made first. */
 #define OUT_OF_MEMORY_FILE "out-of-memory.%u"
+#define MERGE_FAILURE_FILE "merge-failure.%u"
 
 enum {
     LAST_OUTPUT_SIZE = 400,
@@ -45,54 +49,125 @@ bool report(const struct subject *subject, const char *method, struct slice more
     return report_ask(subject, method, more, NULL);
 }
 
-/* What cannot be released now is left to the sweep, and must not keep anyone waiting. */
-static bool release_and_report(const struct subject *subject, struct json ending, const char *reason,
-                               struct slice detail)
+struct verdict {
+    const char *reason;
+    struct slice detail;
+    struct json ending;
+};
+
+static void emit_verdict(const struct verdict *verdict, struct buffer *more)
 {
-    struct error error;
-    if (!sandbox_release(&subject->sandbox, &error) && actor_sleep(subject->job, 0))
-        log_warning("sandbox %s: %s", subject->sandbox.id, error.text);
+    buffer_format(more, ",\"reason\":\"%s\"", verdict->reason);
+    emit_raw(more, "exitCode", scan_get(verdict->ending, "exitCode").text);
+    emit_raw(more, "signal", scan_get(verdict->ending, "signal").text);
+}
+
+/* Only the broker knows whether another attempt follows, and what the agent has reported. */
+static bool store_work(const struct subject *subject, const struct verdict *verdict, struct sync_outcome *outcome)
+{
     BUFFER_AUTO struct buffer more = { 0 };
-    buffer_format(&more, ",\"reason\":\"%s\"", reason);
-    emit_string_if(&more, "detail", detail);
-    emit_raw(&more, "exitCode", scan_get(ending, "exitCode").text);
-    emit_raw(&more, "signal", scan_get(ending, "signal").text);
+    struct json foreseen;
+    emit_verdict(verdict, &more);
+    if (!report_ask(subject, "actor.sandboxOutcome", buffer_slice(&more), &foreseen))
+        return false;
+    bool is_last = scan_is_true(scan_get(foreseen, "isLast"));
+    *outcome = sync_conclude(subject, !is_last                                     ? SYNC_SAVE
+                                      : scan_is_true(scan_get(foreseen, "merges")) ? SYNC_MERGE
+                                                                                   : SYNC_KEEP);
+    return actor_sleep(subject->job, 0);
+}
+
+static bool conclude(const struct subject *subject, const struct verdict *verdict, bool has_run)
+{
+    const struct sandbox *sandbox = &subject->sandbox;
+    struct sync_outcome outcome = { 0 };
+    struct error error;
+    if (sync_has_run(sandbox) && !store_work(subject, verdict, &outcome))
+        return false;
+    /* The outcome outlasts the run's record, in case this actor does not. */
+    const char *kept = SANDBOX_PATH(sandbox, MERGE_FAILURE_FILE, sandbox->attempt);
+    BUFFER_AUTO struct buffer more = { 0 }, failure = { 0 }, detail = { 0 };
+    if (outcome.is_failure && has_run)
+        file_write(kept, slice_of(outcome.remark));
+    file_read(AT_FDCWD, kept, SIZE_MAX, &failure, &error);
+    /* What cannot be released now is left to the sweep, and must not keep anyone waiting. */
+    if (!(outcome.is_failure && sync_has_run(sandbox)) && !sandbox_release(sandbox, &error) &&
+        actor_sleep(subject->job, 0))
+        log_warning("sandbox %s: %s", sandbox->id, error.text);
+    buffer_append(&detail, verdict->detail);
+    if (outcome.remark && !outcome.is_failure)
+        buffer_format(&detail, "%s%s", detail.size ? "; " : "", outcome.remark);
+    emit_verdict(verdict, &more);
+    emit_string_if(&more, "detail", buffer_slice(&detail));
+    emit_string_if(&more, "mergeFailure", buffer_slice(&failure));
     return report(subject, "actor.sandboxEnded", buffer_slice(&more));
 }
 
 bool report_start_failure(const struct subject *subject, const struct error *failure)
 {
-    return release_and_report(subject, (struct json){ 0 },
-                              failure->status == STATUS_UNSUPPORTED ? "unsupported" : "spawn_failed",
-                              slice_of(failure->text));
+    return conclude(subject,
+                    &(struct verdict){ failure->status == STATUS_UNSUPPORTED ? "unsupported" : "spawn_failed",
+                                       slice_of(failure->text) },
+                    false);
 }
 
-static bool ran_out_of_memory(const struct sandbox *sandbox, struct json ending, const char *reason)
+static bool has_met_memory_limit(const struct sandbox *sandbox, struct json ending)
 {
     const struct provider *provider = sandbox_provider(sandbox);
     const char *verdict = SANDBOX_PATH(sandbox, OUT_OF_MEMORY_FILE, sandbox->attempt);
-    bool has_failed = strcmp(reason, "killed") == 0 || strcmp(reason, "lost") == 0 ||
-                      (strcmp(reason, "exited") == 0 && scan_number(scan_get(ending, "exitCode")));
-    if (has_failed && (scan_is_true(scan_get(ending, "outOfMemory")) ||
-                       (provider && provider->ran_out_of_memory && provider->ran_out_of_memory(sandbox))))
+    if (scan_is_true(scan_get(ending, "outOfMemory")) ||
+        (provider && provider->ran_out_of_memory && provider->ran_out_of_memory(sandbox)))
         file_write(verdict, NO_SLICE);
     return access(verdict, F_OK) == 0;
+}
+
+/* The kernel's kill explains an end by SIGKILL, also as a shell passes that on. For any other failure it is a hint. */
+static void consider_memory(const struct sandbox *sandbox, struct verdict *verdict)
+{
+    uint64_t code = scan_number(scan_get(verdict->ending, "exitCode"));
+    bool was_killed =
+        strcmp(verdict->reason, "killed") == 0 || strcmp(verdict->reason, "lost") == 0 || code == 128 + SIGKILL;
+    if (!(was_killed || (code && strcmp(verdict->reason, "exited") == 0)) ||
+        !has_met_memory_limit(sandbox, verdict->ending))
+        return;
+    BUFFER_AUTO struct buffer last = { 0 }, detail = { 0 };
+    output_read_end(sandbox, LAST_OUTPUT_SIZE, &last);
+    buffer_format(&detail, "%s%s", was_killed ? "out of memory" : "one of its processes ran out of memory",
+                  last.size ? "; its last output was: " : "");
+    buffer_append(&detail, buffer_slice(&last));
+    verdict->reason = was_killed ? "out_of_memory" : verdict->reason;
+    verdict->detail = (struct slice){ arena_text(sandbox->arena, buffer_slice(&detail)), detail.size };
 }
 
 bool report_end(const struct subject *subject)
 {
     const struct sandbox *sandbox = &subject->sandbox;
     struct json ending = sandbox_read_ending(sandbox);
-    if (!ending.kind)
-        return release_and_report(
-            subject, ending, "lost",
-            SLICE("its monitor is gone and left no result: it was killed, or the machine restarted"));
-    const char *reason = scan_text(scan_get(ending, "reason"), sandbox->arena);
-    if (!ran_out_of_memory(sandbox, ending, reason))
-        return release_and_report(subject, ending, reason, scan_string(scan_get(ending, "detail"), sandbox->arena));
-    BUFFER_AUTO struct buffer last = { 0 }, detail = { 0 };
-    output_read_end(sandbox, LAST_OUTPUT_SIZE, &last);
-    buffer_append_text(&detail, last.size ? "out of memory; its last output was: " : "out of memory");
-    buffer_append(&detail, buffer_slice(&last));
-    return release_and_report(subject, ending, "out_of_memory", buffer_slice(&detail));
+    struct verdict verdict = { scan_text(scan_get(ending, "reason"), sandbox->arena),
+                               scan_string(scan_get(ending, "detail"), sandbox->arena), ending };
+    if (ending.kind)
+        consider_memory(sandbox, &verdict);
+    else
+        verdict = (struct verdict){
+            "lost", SLICE("its monitor is gone and left no result: it was killed, or the machine restarted")
+        };
+    return conclude(subject, &verdict, true);
+}
+
+bool subject_clear(const struct subject *subject, bool has_ended)
+{
+    /* Left from an end that could not be stored, or that a kill made the last after all. */
+    const char *trouble =
+        has_ended && sync_has_run(&subject->sandbox) ? sync_conclude(subject, SYNC_KEEP).remark : NULL;
+    if (trouble && sync_has_run(&subject->sandbox))
+        return fail(&subject->job->error, STATUS_FAILED, "sandbox %s: %s", subject->sandbox.id, trouble);
+    return sandbox_clear(&subject->sandbox, &subject->job->error);
+}
+
+bool subject_remove(struct subject subject)
+{
+    subject.sandbox = sandbox_latest(subject.sandbox);
+    if (sync_has_run(&subject.sandbox) && sandbox_kill(&subject.sandbox, &subject.job->error))
+        sync_conclude(&subject, SYNC_KEEP);
+    return actor_sleep(subject.job, 0) && sandbox_remove(&subject.sandbox, &subject.job->error);
 }

@@ -15,6 +15,10 @@ bool subject_read(struct actor_job *job, struct subject *subject);
 /* Calls a method about it. `more` is empty, or further members after a comma. */
 bool report(const struct subject *subject, const char *method, struct slice more);
 bool report_ask(const struct subject *subject, const char *method, struct slice more, struct json *result);
-/* For an attempt whose monitor has gone: releases it, and says how it ended. Safe to repeat. */
+/* For an attempt whose monitor has gone: stores its work, releases it, and says how it ended. Safe to repeat. */
 bool report_end(const struct subject *subject);
 bool report_start_failure(const struct subject *subject, const struct error *failure);
+
+/* sandbox_clear and sandbox_remove, but what the sandbox did in its workspace is first kept on its branch. */
+bool subject_clear(const struct subject *subject, bool has_ended);
+bool subject_remove(struct subject subject);

@@ -72,6 +72,13 @@ void sandbox_control(const struct sandbox *sandbox, enum control control)
         descriptor_write_all(descriptor, (struct slice){ &(char){ (char)control }, 1 });
 }
 
+bool sandbox_kill(const struct sandbox *sandbox, struct error *error)
+{
+    sandbox_control(sandbox, CONTROL_KILL);
+    return sandbox_await_end(sandbox, REMOVAL_PATIENCE_MS) ||
+           fail(error, STATUS_TIMED_OUT, "sandbox %s does not end", sandbox->id);
+}
+
 bool sandbox_request(const struct sandbox *sandbox, struct slice request, int listener, struct conduit *conduit,
                      struct error *error)
 {
@@ -136,10 +143,7 @@ bool sandbox_remove(const struct sandbox *sandbox, struct error *error)
     struct sandbox attempt = sandbox_latest(*sandbox);
     /* One more may have been prepared, and never started. */
     for (attempt.attempt++; attempt.attempt; attempt.attempt--) {
-        sandbox_control(&attempt, CONTROL_KILL);
-        if (!sandbox_await_end(&attempt, REMOVAL_PATIENCE_MS))
-            return fail(error, STATUS_TIMED_OUT, "sandbox %s does not end", sandbox->id);
-        if (!sandbox_clear(&attempt, error))
+        if (!sandbox_kill(&attempt, error) || !sandbox_clear(&attempt, error))
             return false;
     }
     return tree_remove(sandbox->directory, error);

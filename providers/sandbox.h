@@ -9,7 +9,7 @@
 #include "providers/provider.h"
 
 /* The actor's own, beside the monitor's. */
-#define OWNER_FILE "owner"         /* JSON: sessionId, name, provider, volumes and image. */
+#define OWNER_FILE "owner"         /* JSON: sessionId, name, provider, image, snapshot, mounts, volumes. */
 #define FILES_DIRECTORY "files.%u" /* What an attempt can write to, and its skills. It goes when the attempt ends. */
 #define RESTORE_FILE "restore"     /* The snapshot that later attempts start from, as a JSON string. */
 #define PORT_FILE "port.%u.%u"     /* By attempt and guest port: the host's port. */
@@ -41,6 +41,8 @@ int sandbox_open_control(const struct sandbox *sandbox);
 /* False if it was cancelled first, or the time ran out; -1 for no limit. */
 bool sandbox_await_end(const struct sandbox *sandbox, int timeout_ms);
 void sandbox_control(const struct sandbox *sandbox, enum control control);
+/* And waits for it to end. */
+bool sandbox_kill(const struct sandbox *sandbox, struct error *error);
 /* Sends a request of common/sandbox_service.h, with a listener unless that is -1. The answer comes on the conduit. */
 bool sandbox_request(const struct sandbox *sandbox, struct slice request, int listener, struct conduit *conduit,
                      struct error *error);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -9,6 +10,9 @@
 #include "common/emit.h"
 #include "common/file.h"
 #include "common/tree.h"
+
+/* The provider, as a JSON string. It is written first, so that even half of something can be removed. */
+#define MAKER_FILE "maker"
 
 const char *shelf_noun(enum shelf shelf)
 {
@@ -45,15 +49,32 @@ bool shelf_find(struct shelved *shelved, const struct provider *provider, struct
                 shelved->provider->name);
 }
 
-bool shelf_claim(const struct shelved *shelved, struct error *error)
+static const char *maker_path(const struct shelved *shelved)
 {
-    if (!directory_make(shelf_directory(shelved->data_dir, shelved->shelf, shelved->arena), error))
+    return arena_format(shelved->arena, "%s/" MAKER_FILE, shelved->directory);
+}
+
+bool shelf_is_abandoned(const struct shelved *shelved)
+{
+    DESCRIPTOR_AUTO int directory = open(shelved->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return directory >= 0 && flock(directory, LOCK_EX | LOCK_NB) == 0 && access(description_path(shelved), F_OK) != 0;
+}
+
+bool shelf_claim(struct shelved *shelved, const struct provider *provider, struct error *error)
+{
+    const char *shelf = shelf_directory(shelved->data_dir, shelved->shelf, shelved->arena);
+    /* One claim at a time, or a directory that is not locked yet would look abandoned. */
+    DESCRIPTOR_AUTO int turn = directory_make(shelf, error) ? open(shelf, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (turn < 0 || flock(turn, LOCK_EX) < 0 || (shelf_is_abandoned(shelved) && !shelf_remove(shelved, error)))
         return false;
-    if (mkdir(shelved->directory, 0700) == 0)
-        return true;
-    return errno == EEXIST
-               ? fail(error, STATUS_NAME_IN_USE, "%s '%s' exists already", shelf_noun(shelved->shelf), shelved->name)
-               : fail_errno(error, "cannot make %s", shelved->directory);
+    if (mkdir(shelved->directory, 0700) < 0)
+        return errno == EEXIST ? fail(error, STATUS_NAME_IN_USE, "%s '%s' exists already", shelf_noun(shelved->shelf),
+                                      shelved->name)
+                               : fail_errno(error, "cannot make %s", shelved->directory);
+    shelved->claim = open(shelved->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    flock(shelved->claim, LOCK_EX);
+    file_write(maker_path(shelved), slice_of(arena_format(shelved->arena, "\"%s\"", provider->name)));
+    return true;
 }
 
 bool shelf_publish(struct shelved *shelved, const struct provider *provider, bool is_made, struct slice more,
@@ -66,7 +87,7 @@ bool shelf_publish(struct shelved *shelved, const struct provider *provider, boo
     emit_time(&about, "createdAt", clock_wall_ms());
     buffer_append(&about, more);
     emit_close(&about, '}');
-    DESCRIPTOR_AUTO int directory = open(shelved->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DESCRIPTOR_AUTO int directory = shelved->claim;
     /* The content is on disk before anything names it. */
     if (is_made && (syncfs(directory) == 0 || fail_errno(error, "cannot store %s", shelved->name)) &&
         file_replace(directory, SHELF_DESCRIPTION, buffer_slice(&about), error))
@@ -78,7 +99,9 @@ bool shelf_publish(struct shelved *shelved, const struct provider *provider, boo
 
 bool shelf_remove(const struct shelved *shelved, struct error *error)
 {
-    if (shelved->provider->discard && !shelved->provider->discard(shelved, error))
+    const struct provider *maker =
+        provider_find(scan_text(file_read_json(maker_path(shelved), shelved->arena), shelved->arena));
+    if (maker && maker->discard && !maker->discard(shelved, error))
         return false;
     unlink(description_path(shelved));
     return tree_remove(shelved->directory, error);

@@ -19,6 +19,7 @@ struct shelved {
     enum shelf shelf;
     const char *data_dir, *name, *directory;
     int cancelled;
+    int claim; /* Locked from shelf_claim to shelf_publish. */
     /* Set by shelf_find. */
     struct json about;
     const struct provider *provider;
@@ -34,9 +35,11 @@ bool shelf_find(struct shelved *shelved, const struct provider *provider, struct
 
 /* Takes the name; shelf_publish then describes it if it `is_made`, and otherwise gives the name up and returns false.
  */
-bool shelf_claim(const struct shelved *shelved, struct error *error);
+bool shelf_claim(struct shelved *shelved, const struct provider *provider, struct error *error);
 /* `more` is empty, or further members of the description after a comma. */
 bool shelf_publish(struct shelved *shelved, const struct provider *provider, bool is_made, struct slice more,
                    struct error *error);
-/* After shelf_find. */
+/* Whether it is half made, by an actor that has died. */
+bool shelf_is_abandoned(const struct shelved *shelved);
+/* One that is not there is fine. */
 bool shelf_remove(const struct shelved *shelved, struct error *error);

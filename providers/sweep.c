@@ -56,17 +56,19 @@ static void sweep_execs(const struct sandbox *sandbox)
 }
 
 /* The attempts that the broker knows to be over should have been cleared when they ended. */
-static void sweep_attempts(struct sweep *sweep, struct sandbox sandbox, struct json known)
+static void sweep_attempts(struct sweep *sweep, struct subject subject, struct json known)
 {
-    unsigned over = (unsigned)scan_number(scan_get(known, "attempt")) - !scan_is_true(scan_get(known, "hasEnded"));
-    for (sandbox.attempt = 1; sandbox.attempt <= over; sandbox.attempt++)
-        if (access(SANDBOX_PATH(&sandbox, FILES_DIRECTORY, sandbox.attempt), F_OK) == 0 &&
-            sandbox_await_end(&sandbox, 0) &&
+    struct sandbox *sandbox = &subject.sandbox;
+    unsigned last = (unsigned)scan_number(scan_get(known, "attempt")),
+             over = last - !scan_is_true(scan_get(known, "hasEnded"));
+    for (sandbox->attempt = 1; sandbox->attempt <= over; sandbox->attempt++)
+        if (access(SANDBOX_PATH(sandbox, FILES_DIRECTORY, sandbox->attempt), F_OK) == 0 &&
+            sandbox_await_end(sandbox, 0) &&
             sweep_decide(sweep, "files",
-                         arena_format(sandbox.arena, "%s/" FILES_DIRECTORY, sandbox.id, sandbox.attempt)))
-            check(sweep, sandbox_clear(&sandbox, &sweep->job->error));
+                         arena_format(sandbox->arena, "%s/" FILES_DIRECTORY, sandbox->id, sandbox->attempt)))
+            check(sweep, subject_clear(&subject, sandbox->attempt == last));
     if (!sweep->is_dry_run)
-        sweep_execs(&sandbox);
+        sweep_execs(sandbox);
 }
 
 static void sweep_sandbox(struct sweep *sweep, const char *id)
@@ -85,9 +87,9 @@ static void sweep_sandbox(struct sweep *sweep, const char *id)
         return;
     /* Only when the broker says for certain that it does not know it. */
     if (report_ask(&subject, "actor.sandboxKnown", NO_SLICE, &known))
-        sweep_attempts(sweep, subject.sandbox, known);
+        sweep_attempts(sweep, subject, known);
     else if (job->error.status == STATUS_NOT_FOUND && sweep_decide(sweep, "sandbox", id))
-        check(sweep, sandbox_remove(&subject.sandbox, &job->error));
+        check(sweep, subject_remove(subject));
 }
 
 static void sweep_transfer(struct sweep *sweep, const char *id)
@@ -104,10 +106,9 @@ static void sweep_snapshot(struct sweep *sweep, const char *name)
     struct actor_job *job = sweep->job;
     struct shelved snapshot;
     if (shelf_locate(&snapshot, job->data_dir, SHELF_SNAPSHOTS, name, &job->arena, &job->error) &&
-        is_stale(snapshot.directory) &&
-        access(arena_format(&job->arena, "%s/" SHELF_DESCRIPTION, snapshot.directory), F_OK) != 0 &&
+        is_stale(snapshot.directory) && shelf_is_abandoned(&snapshot) &&
         sweep_decide(sweep, "unfinished snapshot", name))
-        check(sweep, tree_remove(snapshot.directory, &job->error));
+        check(sweep, shelf_remove(&snapshot, &job->error));
 }
 
 static void sweep_directory(struct sweep *sweep, const char *path, void (*visit)(struct sweep *sweep, const char *name))

@@ -37,6 +37,7 @@ static const struct shape {
                           .is_private = true },
     [RECORD_PUBLISHED] = { "topic.published", "topicSeq", "from", "topic", .value = "payload" },
     [RECORD_LOSS] = { "session.damaged", "firstMissingId", .count = "lastMissingId" },
+    [RECORD_SETTLED] = { "agent.settled", .name = "name" },
     [RECORD_NOTED] = { "", .name = "name", .value = "data" },
 };
 

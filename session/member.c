@@ -96,7 +96,9 @@ struct member *member_spawn(struct session *session, const struct spawn *spawn)
                                            .duration_ms = spawn->idle_ms,
                                            .detail = spawn->description,
                                            .flags = (spawn->may_spawn ? FLAG_MAY_SPAWN : 0) |
-                                                    (spawn->has_secrets ? FLAG_HAS_SECRETS : 0) });
+                                                    (spawn->has_secrets ? FLAG_HAS_SECRETS : 0) |
+                                                    (spawn->has_workspace ? FLAG_HAS_WORKSPACE : 0) |
+                                                    (spawn->has_no_command ? FLAG_HAS_NO_COMMAND : 0) });
 }
 
 /* Lets others go on without waiting for an agent that has stopped working. */
@@ -132,15 +134,51 @@ void member_complete(struct session *session, struct member *member, struct slic
 {
     if (member->completion.time_ms)
         return;
-    session_commit(session, &(struct record){ .type = RECORD_COMPLETED,
-                                              .name = member->name,
-                                              .label = status,
-                                              .value = summary,
-                                              .key = SLICE("reported"),
-                                              .flags = may_restart(session, member, status) ? 0 : FLAG_SETTLES });
+    session_commit(session,
+                   &(struct record){ .type = RECORD_COMPLETED,
+                                     .name = member->name,
+                                     .label = status,
+                                     .value = summary,
+                                     .key = SLICE("reported"),
+                                     .flags = may_restart(session, member, status) || member->flags & FLAG_HAS_WORKSPACE
+                                                  ? 0
+                                                  : FLAG_SETTLES });
     /* This is the only end that Shoal learns of for an agent it did not spawn. */
     if (!member_is_spawned(member))
         release_holdings(session, member);
+}
+
+bool member_awaits_settling(const struct session *session, const struct member *member)
+{
+    const struct completion *completion = &member->completion;
+    return member->flags & FLAG_HAS_WORKSPACE && completion->time_ms && !completion->is_final &&
+           !may_restart(session, member, completion->status);
+}
+
+static void fail_merge(struct session *session, const struct member *member, struct slice failure)
+{
+    BUFFER_AUTO struct buffer summary = { 0 };
+    buffer_append(&summary, failure);
+    if (member->completion.summary.size)
+        buffer_format(&summary, "; it had reported: %.*s", SLICE_ARGS(member->completion.summary));
+    if (!slice_is(member->completion.reason, "merge_conflict"))
+        session_commit(session, &(struct record){ .type = RECORD_COMPLETED,
+                                                  .name = member->name,
+                                                  .label = SLICE("failure"),
+                                                  .value = buffer_slice(&summary),
+                                                  .key = SLICE("merge_conflict"),
+                                                  .flags = FLAG_SETTLES });
+}
+
+void member_settle(struct session *session, struct member *member, uint64_t attempt, struct slice merge_failure)
+{
+    if (!member_has_sandbox(member) || attempt != member->attempt)
+        return;
+    if (merge_failure.size)
+        fail_merge(session, member, merge_failure);
+    else if (member_awaits_settling(session, member))
+        session_commit(session,
+                       &(struct record){ .type = RECORD_SETTLED, .name = member->name, .flags = FLAG_SETTLES });
 }
 
 void member_started(struct session *session, struct member *member, uint64_t attempt)
@@ -177,6 +215,19 @@ static struct slice status_of(const struct member *member, struct ending ending)
     return succeeded ? SLICE("success") : SLICE("failure");
 }
 
+bool member_would_end(const struct session *session, const struct member *member, struct ending ending, bool *merges)
+{
+    struct slice status = status_of(member, ending);
+    bool is_hopeless = slice_is(ending.reason, "spawn_failed") || slice_is(ending.reason, "timed_out");
+    /* Being destroyed is the one good end that a sandbox without a command has. */
+    *merges =
+        slice_is(status, "success") || (member->flags & FLAG_HAS_NO_COMMAND && slice_is(member->stop_reason, "killed"));
+    if (slice_is(ending.reason, "restored"))
+        return member->stop_reason.size;
+    return is_hopeless || slice_is(member->completion.reason, "merge_conflict") ||
+           !may_restart(session, member, status);
+}
+
 void member_ended(struct session *session, struct member *member, uint64_t attempt, struct ending ending,
                   struct slice detail)
 {
@@ -194,8 +245,8 @@ void member_ended(struct session *session, struct member *member, uint64_t attem
                              .key = ending.reason,
                              .code = ending.has_exit_code ? ending.exit_code + 1 : 0,
                              .signal = ending.signal };
-    bool is_hopeless = slice_is(ending.reason, "spawn_failed") || slice_is(ending.reason, "timed_out");
-    if (is_restored || (!is_hopeless && may_restart(session, member, status))) {
+    bool merges;
+    if (!member_would_end(session, member, ending, &merges)) {
         record.type = RECORD_RESTARTED;
         record.count = attempt + 1;
         record.limit = member->attempts_max + is_restored;

@@ -40,7 +40,7 @@ struct ending {
 struct completion {
     uint64_t time_ms; /* 0 until there is one. */
     struct slice status, summary, reason;
-    bool is_final; /* Not while a failed attempt may still be restarted. */
+    bool is_final; /* Not while a failed attempt may still be restarted, or its work has yet to be stored. */
 };
 
 struct member {
@@ -66,7 +66,7 @@ struct spawn {
     struct slice plan;        /* Opaque here: what the provider needs, sealed by the host. */
     struct slice description; /* The same for the part that may be shown, in clear. */
     uint64_t attempts_max, deadline_ms, idle_ms;
-    bool may_spawn, has_secrets;
+    bool may_spawn, has_secrets, has_workspace, has_no_command;
 };
 
 /* Finds the orchestrator too. */
@@ -106,6 +106,12 @@ void member_complete(struct session *session, struct member *member, struct slic
 void member_started(struct session *session, struct member *member, uint64_t attempt);
 void member_change(struct session *session, struct member *member, uint64_t attempt, bool is_asleep,
                    uint64_t deadline_ms);
+/* Whether it has reported, and its result waits for nothing but its workspace. */
+bool member_awaits_settling(const struct session *session, const struct member *member);
+/* Makes that result final. A `merge_failure` that is not empty makes it a failure, whatever was or was not reported. */
+void member_settle(struct session *session, struct member *member, uint64_t attempt, struct slice merge_failure);
+/* What member_ended would make of an ending: whether no attempt follows, and whether the work is to be merged. */
+bool member_would_end(const struct session *session, const struct member *member, struct ending ending, bool *merges);
 /* `reason` is "killed", "cancelled" or "idle". */
 void member_ask_stop(struct session *session, struct member *member, struct slice reason);
 /* Restarts the agent if it failed and has attempts left, or ended as "restored". `detail` becomes the summary if it

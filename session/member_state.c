@@ -112,6 +112,9 @@ void member_apply(struct session *session, const struct record *record)
         member->flags &= ~(uint64_t)FLAG_ASLEEP;
         set_phase(session, member, PHASE_STARTING);
         break;
+    case RECORD_SETTLED:
+        member->completion.is_final = true;
+        break;
     case RECORD_SANDBOX_CHANGED:
         member->flags = record->flags;
         member->deadline_ms = record->deadline_ms;

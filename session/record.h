@@ -52,6 +52,7 @@ enum record_type {
 
     RECORD_NOTED,           /* label: the event's type; name; value: data */
     RECORD_SANDBOX_CHANGED, /* name; flags; deadline_ms */
+    RECORD_SETTLED,         /* name; flags. The work of an agent that had reported is stored. */
     RECORD_TYPE_END,
 };
 
@@ -68,6 +69,8 @@ enum record_flag {
     FLAG_RENEWAL = 1 << 9,
     FLAG_HAS_SECRETS = 1 << 10,
     FLAG_ASLEEP = 1 << 11,
+    FLAG_HAS_WORKSPACE = 1 << 12,
+    FLAG_HAS_NO_COMMAND = 1 << 13,
 };
 
 struct record {

@@ -31,7 +31,8 @@ bool print_spawned(struct invocation *invocation)
 
 static bool run_spawn(struct invocation *invocation)
 {
-    return check_command_given(invocation) &&
+    const struct program *program = invocation->program;
+    return check_command_given(invocation) && (!program->prepare_spawn || program->prepare_spawn(invocation)) &&
            spawn_emit(operand(invocation, 0), invocation->command_words, &invocation->flags, NULL, &invocation->params,
                       error_of(invocation)) &&
            spawn_invoke(invocation, "session.spawn") && print_spawned(invocation);

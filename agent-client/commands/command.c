@@ -240,6 +240,9 @@ static int report_failure(const struct program *program, const struct error *err
 int program_run(const struct program *program, struct words arguments)
 {
     signal(SIGPIPE, SIG_IGN);
+    /* A closed standard input would otherwise become the broker's socket. */
+    if (fcntl(STDIN_FILENO, F_GETFD) < 0 && open("/dev/null", O_RDONLY) < 0)
+        return EXIT_FAILED;
     struct invocation invocation = { .program = program, .client.wire = NO_WIRE };
     invocation.command = arguments.count ? take_command(program, &arguments) : NULL;
     if (!invocation.command)

@@ -55,6 +55,7 @@ enum need {
     NEEDS_SESSION,
     NEEDS_ANY_SESSION, /* One is made if there is none. */
     NEEDS_SANDBOX,     /* The first operand names one, in a session or in none. */
+    NEEDS_WORKER,      /* The same with --agent. */
 };
 
 enum {
@@ -77,6 +78,7 @@ struct program {
     const struct command *const *tables; /* Ends with NULL. */
     const struct option_row *common_options;
     bool (*connect)(struct invocation *invocation);
+    bool (*prepare_spawn)(struct invocation *invocation); /* Optional. */
     int misuse_code;
     bool speaks_json; /* It prints data as JSON even without --json. */
 };

@@ -15,6 +15,11 @@ const struct option_row spawn_options[] = {
     { "user", "NAME", OPTION_TEXT, FLAG_AT(user), "the sandbox's user" },
     { "env", "K=V", OPTION_LIST, FLAG_AT(environment), "set a variable; K alone passes on your own", 'e' },
     { "secret", "K[@URL]", OPTION_LIST, FLAG_AT(secrets), "pass on your K, redacted; with a URL it never goes in" },
+    { "workspace", "NAME|DIR", OPTION_TEXT, FLAG_AT(workspace.source), "work on it at /workspace, and merge at the end" },
+    { "ref", "REF", OPTION_TEXT, FLAG_AT(workspace.ref), "start from this checkpoint of the workspace" },
+    { "consistency", "MODE", OPTION_TEXT, FLAG_AT(workspace.mode), "branch-merge (the default), exclusive-lock or none" },
+    { "on-conflict", "HOW", OPTION_TEXT, FLAG_AT(workspace.resolution), "fail (the default), workspace, sandbox, keep-both" },
+    { "git-branch", "BRANCH", OPTION_TEXT, FLAG_AT(workspace.git_branch), "for `run`: the branch that it ends by making" },
     { "mount", "HOST:GUEST[:ro]", OPTION_LIST, FLAG_AT(mounts), "show a directory or file; writable unless :ro" },
     { "volume", "ID:GUEST[:ro]", OPTION_LIST, FLAG_AT(volumes), "attach a volume" },
     { "skill", "NAME", OPTION_LIST, FLAG_AT(skills), "give it a skill from the registry" },
@@ -42,16 +47,15 @@ struct writer {
     struct arena arena;
 };
 
-/* NULL, with errno set, if there is no such file. */
-static const char *resolve(struct writer *writer, struct slice given)
+const char *spawn_resolve_path(struct slice given, const char *base, struct arena *arena)
 {
-    const char *path = arena_text(&writer->arena, given);
+    const char *path = arena_text(arena, given);
     char real[PATH_MAX];
     if (path[0] == '~' && (!path[1] || path[1] == '/') && variable("HOME"))
-        path = arena_format(&writer->arena, "%s%s", variable("HOME"), path + 1);
-    if (writer->base && path[0] != '/')
-        path = arena_format(&writer->arena, "%s/%s", writer->base, path);
-    return realpath(path, real) ? arena_text(&writer->arena, slice_of(real)) : NULL;
+        path = arena_format(arena, "%s%s", variable("HOME"), path + 1);
+    if (base && path[0] != '/')
+        path = arena_format(arena, "%s/%s", base, path);
+    return realpath(path, real) ? arena_text(arena, slice_of(real)) : NULL;
 }
 
 /* SOURCE:/GUEST[:ro]. Opens an object, and gives the source. */
@@ -75,7 +79,7 @@ static bool write_mount(struct writer *writer, const char *text)
     struct slice host;
     if (!begin_mount(writer, text, "HOST", "guest", &host))
         return fail_within(writer->error, "mount");
-    const char *real = resolve(writer, host);
+    const char *real = spawn_resolve_path(host, writer->base, &writer->arena);
     if (!real)
         return fail(writer->error, STATUS_INVALID_PARAMS, "cannot mount %.*s: %s", SLICE_ARGS(host), strerror(errno));
     emit_text(writer->out, "host", real);
@@ -191,6 +195,21 @@ static bool write_resources(struct writer *writer, const struct flags *flags)
     return true;
 }
 
+static bool write_workspace(struct writer *writer, const struct workspace_flags *flags)
+{
+    if (!flags->source)
+        return !(flags->ref || flags->mode || flags->resolution || flags->git_branch) ||
+               fail(writer->error, STATUS_INVALID_PARAMS,
+                    "ref, consistency, on-conflict and git-branch are about a workspace, and there is none");
+    emit_open(writer->out, "workspace", '{');
+    emit_text(writer->out, "name", flags->source);
+    emit_text(writer->out, "ref", flags->ref);
+    emit_text(writer->out, "mode", flags->mode);
+    emit_text(writer->out, "resolution", flags->resolution);
+    emit_close(writer->out, '}');
+    return true;
+}
+
 bool spawn_emit(const char *name, struct words command, const struct flags *flags, const char *base, struct buffer *out,
                 struct error *error)
 {
@@ -199,15 +218,17 @@ bool spawn_emit(const char *name, struct words command, const struct flags *flag
     struct writer writer = { base, out, error };
     bool may_be_path =
         flags->image && (!flags->provider || strchr("./~", flags->image[0]) || strcmp(flags->provider, "local") == 0);
-    const char *const texts[][2] = { { "name", name },
-                                     { "provider", flags->provider },
-                                     { "snapshot", flags->snapshot },
-                                     { "user", flags->user },
-                                     { "image", (may_be_path ? resolve(&writer, slice_of(flags->image)) : NULL)
-                                                    ?: flags->image },
-                                     { "cwd", flags->directory },
-                                     { "network", flags->network },
-                                     { "restart", flags->restart } };
+    const char *const texts[][2] = {
+        { "name", name },
+        { "provider", flags->provider },
+        { "snapshot", flags->snapshot },
+        { "user", flags->user },
+        { "image",
+          (may_be_path ? spawn_resolve_path(slice_of(flags->image), base, &writer.arena) : NULL) ?: flags->image },
+        { "cwd", flags->directory },
+        { "network", flags->network },
+        { "restart", flags->restart }
+    };
     for (size_t index = 0; index < COUNT_OF(texts); index++)
         if (texts[index][1])
             emit_text(out, texts[index][0], texts[index][1]);
@@ -215,7 +236,8 @@ bool spawn_emit(const char *name, struct words command, const struct flags *flag
     emit_given(out, "idleTimeoutMs", flags->idle_timeout);
     emit_given(out, "count", flags->count);
     emit_given(out, "maxRestarts", flags->restarts);
-    bool is_valid = write_lists(&writer, command, flags) && write_resources(&writer, flags);
+    bool is_valid = write_lists(&writer, command, flags) && write_resources(&writer, flags) &&
+                    write_workspace(&writer, &flags->workspace);
     arena_fini(&writer.arena);
     return is_valid;
 }

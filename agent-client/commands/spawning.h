@@ -11,3 +11,5 @@ bool spawn_emit(const char *name, struct words command, const struct flags *flag
                 struct error *error);
 /* Calls the method, and meanwhile shows the progress of any pull on standard error. */
 bool spawn_invoke(struct invocation *invocation, const char *method);
+/* The real path, with ~ understood; NULL, with errno set, if there is no such file. */
+const char *spawn_resolve_path(struct slice given, const char *base, struct arena *arena);

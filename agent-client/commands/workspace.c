@@ -210,6 +210,7 @@ PLAIN_COMMAND(renew, "lock", "expiresAt")
 #define LIMIT_OPTION { "limit", "N", OPTION_COUNT, FLAG_AT(limit), "print at most so many" }
 #define AFTER_OPTION { "after", "SEQ", OPTION_COUNT, FLAG_AT(after), "start after this operation" }
 #define TTL_OPTION { "ttl", "TIME", OPTION_DURATION, FLAG_AT(ttl), "how long it lasts (1m)" }
+#define WHOSE_OPTION { "agent", "NAME", OPTION_TEXT, WS_AT(agent), "whose sandbox, if not your own" }
 
 const struct command workspace_commands[] = {
     { "ws ls", "[NAME [PATH]]", "List a directory of a workspace, or the workspaces", run_ws_ls, NEEDS_BROKER, 0, 2,
@@ -235,6 +236,10 @@ const struct command workspace_commands[] = {
     { "ws diff", "NAME [FROM [TO]]", "Compare two refs; by default the import and now", run_ws_diff, NEEDS_BROKER, 1, 3,
       OPTIONS({ "patch", NULL, OPTION_FLAG, WS_AT(patch), "as a unified patch", 'p' }, WS_PATH_OPTION, LIMIT_OPTION) },
     { "ws rollback", "NAME REF", "Make the files what they were", run_rollback, NEEDS_BROKER, 2, 2, OPTIONS(WS_PATH_OPTION, LOCK_OPTIONS) },
+    { "ws publish", "[LABEL]", "Make a checkpoint of a running sandbox's files, and print the ref", run_ws_publish, NEEDS_WORKER, 0, 1,
+      OPTIONS({ "merge", NULL, OPTION_FLAG, WS_AT(merge), "merge them into the workspace too" }, WHOSE_OPTION) },
+    { "ws pull", "", "Take what others have merged into a running sandbox", run_ws_pull, NEEDS_WORKER, 0, 0,
+      OPTIONS({ "resolution", "HOW", OPTION_TEXT, WS_AT(resolution), "for a conflict: fail, workspace or sandbox" }, WHOSE_OPTION) },
     { "ws log", "NAME [PATH]", "Print the operations so far", run_ws_log, NEEDS_BROKER, 1, 2, OPTIONS(AFTER_OPTION, LIMIT_OPTION) },
     { "ws watch", "NAME [PATH]", "Print operations as they happen", run_ws_watch, NEEDS_BROKER, 1, 2,
       OPTIONS(AFTER_OPTION, LIMIT_OPTION, TIMEOUT_OPTION, AREA_OPTIONS) },

@@ -29,3 +29,5 @@ bool run_ws_query(struct invocation *invocation);
 bool run_ws_diff(struct invocation *invocation);
 bool run_ws_log(struct invocation *invocation);
 bool run_ws_watch(struct invocation *invocation);
+bool run_ws_publish(struct invocation *invocation);
+bool run_ws_pull(struct invocation *invocation);

@@ -4,7 +4,8 @@
 #include "common/options.h"
 
 struct workspace_flags {
-    bool recursive, force, missing_ok, executable, patch, revoke;
+    bool recursive, force, missing_ok, executable, patch, revoke, merge;
     const char *ref, *area, *agent, *lock, *path, *resolution, *git_branch, *message, *repository;
+    const char *source, *mode; /* For a spawn. */
     struct words readable, writable;
 };

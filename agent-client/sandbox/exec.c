@@ -224,8 +224,8 @@ static void await_work(struct exec *exec, struct pollfd watched[WATCH_COUNT])
     watched[WATCH_CHILDREN] = (struct pollfd){ exec->children, POLLIN, 0 };
     uint64_t until_ms =
         lesser(exec->deadline_ms, exec->waiting.conduit.socket >= 0 ? exec->waiting.until_ms : CLOCK_NEVER);
-    /* A running command is work, but a terminal that nobody uses is not. */
-    if (!exec->is_over && !command->has_terminal) {
+    /* A running command is work, but not one that waits for a reader, or a terminal that nobody uses. */
+    if (!exec->is_over && has_room && !command->has_terminal) {
         note_activity();
         until_ms = lesser(until_ms, clock_steady_ms() + BUSY_TICK_MS);
     }

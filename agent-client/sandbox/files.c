@@ -9,10 +9,12 @@
 #include "common/file.h"
 #include "common/file_stream.h"
 #include "common/sandbox_service.h"
+#include "common/tree.h"
 
 static char *path_of(struct service_call *call)
 {
-    return (char *)scan_text(scan_get(call->request, "path"), &call->arena);
+    const char *path = scan_text(scan_get(call->request, "path"), &call->arena);
+    return (char *)(*path ? path : scan_text(scan_get(call->supervisor->launch, "workspace"), &call->arena));
 }
 
 static bool answer(struct service_call *call, enum conduit_kind kind, struct slice bytes)
@@ -99,4 +101,35 @@ bool serve_unpack(struct service_call *call)
     emit_close(&json, '}');
     buffer_fini(&tally.skipped);
     return is_whole && answer(call, CONDUIT_DONE, buffer_slice(&json));
+}
+
+bool serve_list(struct service_call *call)
+{
+    return stream_stamps(path_of(call), sink_to_conduit(&call->conduit), &call->error);
+}
+
+static bool receive_names(struct service_call *call, struct slice *names)
+{
+    bool is_received = conduit_receive(&call->conduit, &call->error);
+    *names = (struct slice){ arena_text(&call->arena, buffer_slice(&call->conduit.piece)), call->conduit.piece.size };
+    return is_received;
+}
+
+bool serve_pack_some(struct service_call *call)
+{
+    struct slice names;
+    return receive_names(call, &names) &&
+           stream_named(path_of(call), names, sink_to_conduit(&call->conduit), &call->error);
+}
+
+bool serve_remove(struct service_call *call)
+{
+    struct slice names;
+    if (!receive_names(call, &names) ||
+        (chdir(path_of(call)) < 0 && !fail_file(&call->error, "cannot enter", path_of(call))))
+        return false;
+    for (struct slice name = slice_split(&names, '\0'); names.data; name = slice_split(&names, '\0'))
+        if (!tree_remove(name.data, &call->error))
+            return false;
+    return answer(call, CONDUIT_DONE, NO_SLICE);
 }

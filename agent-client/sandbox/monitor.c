@@ -24,6 +24,8 @@ enum {
     /* The supervisor has this long to end the sandbox before the monitor does. */
     BACKSTOP_MS = GRACE_MS + 1000,
     START_PATIENCE_MS = 60000,
+    /* The provider actor sees for itself if a container fails, and may have gigabytes to put into it first. */
+    CONTAINER_PATIENCE_MS = 30 * 60 * 1000,
 };
 
 struct monitor_options {
@@ -277,7 +279,7 @@ static bool run(struct monitor *monitor, struct error *error)
     /* Standard error is the actor's pipe too, and it waits for both to close. */
     dup2(STDIN_FILENO, STDERR_FILENO);
     monitor->sources[SOURCE_CHILDREN] = (struct pollfd){ process_watch_children(), POLLIN, 0 };
-    monitor->kill_ms = clock_steady_ms() + START_PATIENCE_MS;
+    monitor->kill_ms = clock_steady_ms() + (has_wrapper ? START_PATIENCE_MS : CONTAINER_PATIENCE_MS);
     return watch(monitor, error);
 }
 

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "agent-client/sandbox/forwarder.h"
@@ -59,6 +60,12 @@ void service_release_hold(struct supervisor *supervisor)
     update_stopped(supervisor);
 }
 
+static bool serve_go(struct service_call *call)
+{
+    call->supervisor->awaits_files = false;
+    return true;
+}
+
 static bool serve_renew(struct service_call *call)
 {
     call->supervisor->deadline_ms = steady_deadline(scan_number(scan_get(call->request, "deadline")));
@@ -88,6 +95,10 @@ static const struct service {
     { "write", serve_write, AS_USER },
     { "pack", serve_pack, AS_USER },
     { "unpack", serve_unpack, AS_USER },
+    { "list", serve_list, AS_USER },
+    { "packSome", serve_pack_some, AS_USER },
+    { "remove", serve_remove, AS_USER },
+    { "go", serve_go },
     { "expose", serve_expose },
     { "renew", serve_renew },
     { "sleep", serve_sleep },
@@ -132,9 +143,9 @@ static _Noreturn void work(struct service_call *call, const struct service *serv
     call->conduit = conduit_on(WORKER_CONDUIT, -1, WORKER_PATIENCE_MS);
     call->listener = WORKER_LISTENER;
     note_activity();
+    bool stays = service->place != AS_USER || scan_is_true(scan_get(call->request, "asSupervisor"));
     bool succeeded = choose_account(call) &&
-                     (service->place != AS_USER || account_assume(&call->account) ||
-                      fail_errno(&call->error, "cannot change user")) &&
+                     (stays || account_assume(&call->account) || fail_errno(&call->error, "cannot change user")) &&
                      service->run(call);
     if (!succeeded)
         conduit_conclude(&call->conduit, &call->error);
@@ -159,11 +170,15 @@ static bool start_worker(struct service_call *call, const struct service *servic
     return worker > 0 || fail_errno(&call->error, "cannot start a process in the sandbox");
 }
 
-void service_forget_worker(struct supervisor *supervisor, pid_t process)
+void service_note_child(struct supervisor *supervisor, pid_t process, int wait_status)
 {
     pid_t *workers = BUFFER_ITEMS(&supervisor->workers, pid_t);
     for (size_t count = BUFFER_COUNT(&supervisor->workers, pid_t), index = 0; index < count; index++)
-        if (workers[index] == process) {
+        if (workers[index] == process && WIFSTOPPED(wait_status)) {
+            /* A command that stopped its worker would have no timeout. */
+            if (!supervisor->is_asleep && supervisor->holder < 0)
+                kill(process, SIGCONT);
+        } else if (workers[index] == process) {
             workers[index] = workers[count - 1];
             supervisor->workers.size -= sizeof(pid_t);
             return;

@@ -20,6 +20,7 @@
 enum {
     /* Using more than one part in this many of a core is work. A heartbeat is well below it. */
     BUSY_FRACTION = 20,
+    LINGER_MS = 10 * 60 * 1000,
 };
 
 enum watch {
@@ -50,6 +51,16 @@ static void connect_to_broker(struct arena *arena)
         thread_start(stay_connected, &client);
 }
 
+/* Serves requests for as long as `awaits_files` holds. False if the time is up first, or the monitor speaks. */
+static bool serve_files(struct supervisor *supervisor, int channel, uint64_t until_ms)
+{
+    struct pollfd watched[] = { { DESCRIPTOR_SERVICE, POLLIN, 0 }, { channel, POLLIN, 0 } };
+    while (supervisor->awaits_files && poll(watched, COUNT_OF(watched), clock_left_ms(until_ms)) > 0 &&
+           !watched[1].revents)
+        service_accept(supervisor);
+    return !supervisor->awaits_files;
+}
+
 static bool start(struct supervisor *supervisor, struct error *error)
 {
     supervisor->launch = channel_read_json(DESCRIPTOR_LAUNCH, &supervisor->arena);
@@ -59,6 +70,9 @@ static bool start(struct supervisor *supervisor, struct error *error)
     if (!setup_sandbox(supervisor, error))
         return false;
     supervisor->deadline_ms = steady_deadline(scan_number(scan_get(supervisor->launch, "deadline")));
+    supervisor->awaits_files = scan_is_true(scan_get(supervisor->launch, "awaitsFiles"));
+    if (!serve_files(supervisor, DESCRIPTOR_CHANNEL, supervisor->deadline_ms))
+        return fail(error, STATUS_FAILED, "it was stopped, or its time ran out, before its workspace was in place");
     struct process_plan plan = { words_of(scan_get(supervisor->launch, "command"), &supervisor->arena).items,
                                  .descriptors = { 0, 1, 2 },
                                  .descriptor_count = 3,
@@ -91,8 +105,9 @@ static bool reap(struct supervisor *supervisor, int children, int *wait_status)
 {
     while (process_read_signal(children))
         continue;
-    for (pid_t child; (child = waitpid(-1, wait_status, WNOHANG)) > 0; service_forget_worker(supervisor, child))
-        if (child == supervisor->command)
+    for (pid_t child; (child = waitpid(-1, wait_status, WNOHANG | WUNTRACED)) > 0;
+         service_note_child(supervisor, child, *wait_status))
+        if (child == supervisor->command && !WIFSTOPPED(*wait_status))
             return true;
     return false;
 }
@@ -155,6 +170,17 @@ static void send_report(struct report report)
     descriptor_write_all(DESCRIPTOR_CHANNEL, BYTES_OF(report));
 }
 
+/* The provider actor has yet to fetch the changes. If it does not come in time, it takes the whole tree afterwards. */
+static void linger(struct supervisor *supervisor)
+{
+    while (wait(NULL) > 0)
+        continue;
+    close(DESCRIPTOR_CHANNEL);
+    *supervisor = (struct supervisor){ supervisor->arena, supervisor->launch, supervisor->account, .awaits_files = true,
+                                       .holder = -1 };
+    serve_files(supervisor, -1, clock_steady_ms() + LINGER_MS);
+}
+
 int supervisor_main(struct words arguments)
 {
     static struct supervisor supervisor = { .holder = -1 };
@@ -176,5 +202,7 @@ int supervisor_main(struct words arguments)
     signal_all(&supervisor, SIGKILL);
     if (getpid() != 1)
         offspring_kill();
+    else if (scan_is_true(scan_get(supervisor.launch, "awaitsFiles")))
+        linger(&supervisor);
     _exit(0);
 }

@@ -12,7 +12,7 @@ struct supervisor {
     pid_t command;          /* 0 if there is none. */
     uint64_t deadline_ms;   /* For the next step: asking the command to end, or else killing it. */
     enum stop_cause cause;
-    bool is_asleep;
+    bool is_asleep, awaits_files;
     int holder;            /* The connection that keeps every process stopped, or -1. */
     struct buffer workers; /* Of pid_t. */
 };
@@ -35,7 +35,8 @@ bool setup_sandbox(struct supervisor *supervisor, struct error *error);
 /* service.c */
 void service_accept(struct supervisor *supervisor);
 void service_release_hold(struct supervisor *supervisor);
-void service_forget_worker(struct supervisor *supervisor, pid_t process);
+/* For any child that waitpid has told of. */
+void service_note_child(struct supervisor *supervisor, pid_t process, int wait_status);
 /* Keeps the sandbox from counting as idle. */
 void note_activity(void);
 
@@ -45,5 +46,8 @@ bool serve_read(struct service_call *call);
 bool serve_write(struct service_call *call);
 bool serve_pack(struct service_call *call);
 bool serve_unpack(struct service_call *call);
+bool serve_list(struct service_call *call);
+bool serve_pack_some(struct service_call *call);
+bool serve_remove(struct service_call *call);
 /* exec.c. It answers the call itself once the command runs, and then lasts as long as that is of interest. */
 bool serve_exec(struct service_call *call);

@@ -160,6 +160,8 @@ bool cli_connect(struct invocation *invocation)
     const char *session = invocation->flags.session ?: variable("SHOAL_SESSION");
     if (invocation->command->need == NEEDS_SANDBOX)
         return cli_open_sandbox(invocation, operand(invocation, 0));
+    if (invocation->command->need == NEEDS_WORKER && invocation->flags.workspace.agent)
+        return cli_open_sandbox(invocation, invocation->flags.workspace.agent);
     if (invocation->command->need == NEEDS_BROKER)
         return cli_open(invocation, NULL);
     if (!session && (!cli_open(invocation, NULL) || !(session = choose_session(invocation))))

@@ -40,9 +40,22 @@ static const char *check_sandbox(struct invocation *invocation, struct error *er
 /* Limits are optional, so their absence is a finding and no failure. */
 static const char *check_limits(struct invocation *invocation, struct error *error)
 {
-    if (provider_try(providers[0], (struct resources){ 1000, 256, 256 }, error))
-        return "--cpus, --memory and --processes can be enforced";
-    return error->status == STATUS_UNSUPPORTED ? arena_format(&invocation->arena, "none: %s", error->text) : NULL;
+    const struct {
+        const char *flag;
+        struct resources resources;
+    } limits[] = { { "--cpus", { .millicores = 1000 } },
+                   { "--memory", { .memory_mb = 256 } },
+                   { "--processes", { .processes = 256 } } };
+    const char *enforced = "", *why_not = "";
+    for (size_t index = 0; index < COUNT_OF(limits); index++) {
+        if (provider_try(providers[0], limits[index].resources, error))
+            enforced = arena_format(&invocation->arena, "%s %s", enforced, limits[index].flag);
+        else if (error->status == STATUS_UNSUPPORTED)
+            why_not = arena_format(&invocation->arena, "; %s", error->text);
+        else
+            return NULL;
+    }
+    return arena_format(&invocation->arena, "enforced:%s%s", *enforced ? enforced : " none", why_not);
 }
 
 static const char *check_broker(struct invocation *invocation, struct error *error)

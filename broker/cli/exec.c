@@ -126,9 +126,11 @@ static bool conclude(struct invocation *invocation, struct json ending)
 /* Nobody will read its output now, so it ends as it would on a closed pipe. */
 static bool abandon(struct stream *stream)
 {
+    epoll_ctl(stream->wakers, EPOLL_CTL_DEL, STDIN_FILENO, NULL);
     struct error cause = *error_of(stream->invocation);
     stream->signal = SIGKILL;
-    exchange(stream);
+    while (exchange(stream) && !scan_get(stream->invocation->result, "ending").kind)
+        stream->offset = scan_number(scan_get(stream->invocation->result, "offset"));
     *error_of(stream->invocation) = cause;
     return false;
 }
@@ -191,7 +193,7 @@ bool run_attach(struct invocation *invocation)
 {
     struct words command = invocation->command_words, environment = { 0 };
     if (!command.count)
-        command = (struct words){ (const char *[]){ "sh", "-c", DEFAULT_SHELL, NULL }, 3 };
+        WORDS_ADD(&command, &invocation->arena, "sh", "-c", DEFAULT_SHELL);
     if (variable("TERM"))
         words_add(&environment, "TERM", &invocation->arena);
     words_add_all(&environment, invocation->flags.environment.items, &invocation->arena);

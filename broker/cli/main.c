@@ -1,4 +1,5 @@
 #include "broker/cli/cli.h"
+#include "broker/cli/projects.h"
 #include "providers/gateway/gateway.h"
 
 /* clang-format off */
@@ -17,6 +18,7 @@ static const struct program program = {
         { "data-dir", "DIR", OPTION_TEXT, FLAG_AT(data_dir), "the local broker's data directory (SHOAL_DATA_DIR)" },
         { "json", NULL, OPTION_FLAG, FLAG_AT(json), "print data as JSON" }),
     .connect = cli_connect,
+    .prepare_spawn = project_prepare,
     .misuse_code = EXIT_MISUSE,
 };
 /* clang-format on */

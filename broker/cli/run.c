@@ -16,7 +16,8 @@
 struct run {
     struct invocation *invocation;
     struct team team;
-    struct buffer spawn; /* The parameters for one command; empty for a team. */
+    struct projects projects; /* It has the session's id too. */
+    struct buffer spawn;      /* The parameters for one command; empty for a team. */
     pid_t own_broker;
     int signals;
     bool has_session, has_agents;
@@ -43,9 +44,7 @@ static bool reach_broker(struct run *run)
 static bool open_session(struct run *run)
 {
     struct invocation *invocation = run->invocation;
-    char digits[9];
-    random_hex(digits, sizeof digits - 1);
-    const char *id = invocation->flags.session ?: arena_format(&invocation->arena, RUN_SESSION_PREFIX "%s", digits);
+    const char *id = run->projects.session;
     emit_text(&invocation->params, "sessionId", id);
     if (!invoke_once(invocation, "session.create"))
         return false;
@@ -69,6 +68,9 @@ static bool run_command(struct run *run)
     scan_next_entry(&agents);
     struct json completion = scan_get(agents.value, "completion"), code = scan_get(completion, "exitCode");
     const char *reason = member_text(agents.value, "endReason", &invocation->arena);
+    if (scan_string_is(scan_get(completion, "reason"), SLICE("merge_conflict")))
+        return fail(error_of(invocation), STATUS_MERGE_CONFLICT, "%s",
+                    member_text(completion, "summary", &invocation->arena));
     if (strcmp(reason, "timed_out") == 0)
         return fail(error_of(invocation), STATUS_TIMED_OUT, "the command timed out%s%s",
                     *member_text(completion, "summary", &invocation->arena) ? ": " : "",
@@ -127,7 +129,8 @@ static bool clean_up(struct run *run, struct timeline *timeline, bool has_succee
     struct error cause = *error_of(invocation);
     while (process_read_signal(run->signals))
         continue;
-    bool is_clean = cli_close_session(invocation) && (!run->has_agents || timeline_conclude(timeline));
+    bool is_clean = cli_close_session(invocation) && (!run->has_agents || timeline_conclude(timeline)) &&
+                    projects_deliver(invocation, &run->projects);
     if (!has_succeeded)
         *error_of(invocation) = cause;
     return has_succeeded && is_clean;
@@ -151,14 +154,20 @@ static bool prepare(struct run *run)
 {
     struct invocation *invocation = run->invocation;
     struct error *error = error_of(invocation);
+    char digits[9];
+    random_hex(digits, sizeof digits - 1);
+    run->projects.session =
+        invocation->flags.session ?: arena_format(&invocation->arena, RUN_SESSION_PREFIX "%s", digits);
     if (!operand(invocation, 0) == !invocation->command_words.count)
         return fail(error, STATUS_INVALID_PARAMS, "usage: shoal run TEAM.yaml, or shoal run [OPTIONS] -- CMD...");
     if (operand(invocation, 0))
-        return team_load(&run->team, operand(invocation, 0), &invocation->flags, &invocation->arena, error);
+        return team_load(&run->team, operand(invocation, 0), &invocation->flags, &run->projects, &invocation->arena,
+                         error);
     if (invocation->flags.count.value > 1)
         return fail(error, STATUS_INVALID_PARAMS,
                     "one command is one agent; for --count, use a team file or `shoal spawn`");
-    return spawn_emit(SOLE_AGENT, invocation->command_words, &invocation->flags, NULL, &run->spawn, error);
+    return projects_add(&run->projects, &invocation->flags, NULL, &invocation->arena, error) &&
+           spawn_emit(SOLE_AGENT, invocation->command_words, &invocation->flags, NULL, &run->spawn, error);
 }
 
 static bool run_run(struct invocation *invocation)
@@ -167,7 +176,7 @@ static bool run_run(struct invocation *invocation)
     struct timeline timeline = { .invocation = invocation };
     bool succeeded =
         prepare(&run) && process_take_stop_signals(&run.signals, error_of(invocation)) && reach_broker(&run) &&
-        open_session(&run) &&
+        open_session(&run) && projects_import(invocation, &run.projects) &&
         (run.spawn.size ? run_command(&run) : seed_session(&run) && spawn_team(&run) && timeline_follow(&timeline));
     if (run.has_session)
         succeeded = clean_up(&run, &timeline, succeeded);
@@ -176,6 +185,7 @@ static bool run_run(struct invocation *invocation)
     timeline_fini(&timeline);
     team_fini(&run.team);
     buffer_fini(&run.spawn);
+    buffer_fini(&run.projects.list);
     return succeeded;
 }
 

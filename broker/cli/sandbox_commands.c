@@ -2,6 +2,7 @@
 #include "agent-client/commands/agents.h"
 #include "agent-client/commands/spawning.h"
 #include "broker/cli/cli.h"
+#include "broker/cli/projects.h"
 #include "common/units.h"
 
 static bool print_member(struct invocation *invocation, const char *key)
@@ -16,10 +17,10 @@ static bool print_member(struct invocation *invocation, const char *key)
 /* SHOAL_SESSION is for agents: here only --session puts a sandbox in one. */
 static bool run_create(struct invocation *invocation)
 {
-    return spawn_emit(operand(invocation, 0), invocation->command_words, &invocation->flags, NULL, &invocation->params,
+    return cli_open(invocation, invocation->flags.session) && project_prepare(invocation) &&
+           spawn_emit(operand(invocation, 0), invocation->command_words, &invocation->flags, NULL, &invocation->params,
                       error_of(invocation)) &&
-           cli_open(invocation, invocation->flags.session) && spawn_invoke(invocation, "sandbox.create") &&
-           print_spawned(invocation);
+           spawn_invoke(invocation, "sandbox.create") && print_spawned(invocation);
 }
 
 static bool run_list(struct invocation *invocation)
@@ -145,29 +146,40 @@ static bool run_provider_list(struct invocation *invocation)
            PRINT_RESULT_LIST(invocation, "providers", "PROVIDER", "name", "CAPABILITIES", "capabilities");
 }
 
-static void print_sweep(struct invocation *invocation)
+/* Returns whether there was anything. */
+static bool print_sweep(struct json sweep, struct json workspaces, bool is_dry_run, struct arena *arena)
 {
-    bool is_dry_run = invocation->flags.dry_run;
-    struct arena *arena = &invocation->arena;
-    SCAN_EACH (entry, scan_get(invocation->result, "adopted"))
+    const char *removed = is_dry_run ? "would remove" : "removed";
+    size_t count = scan_count(scan_get(sweep, "adopted")) + scan_count(scan_get(sweep, "removed"));
+    SCAN_EACH (entry, scan_get(sweep, "adopted"))
         printf("%s sandbox %s\n", is_dry_run ? "would adopt" : "adopted", scan_text(entry.value, arena));
-    SCAN_EACH (entry, scan_get(invocation->result, "removed"))
-        printf("%s %s %s\n", is_dry_run ? "would remove" : "removed", member_text(entry.value, "kind", arena),
-               member_text(entry.value, "name", arena));
-    if (!scan_count(scan_get(invocation->result, "adopted")) && !scan_count(scan_get(invocation->result, "removed")))
-        puts("nothing to do");
+    SCAN_EACH (entry, scan_get(sweep, "removed"))
+        printf("%s %s %s\n", removed, member_text(entry.value, "kind", arena), member_text(entry.value, "name", arena));
+    SCAN_EACH (entry, workspaces)
+        if (scan_number(scan_get(entry.value, "bytes")) && ++count)
+            printf("%s %s bytes of workspace %s\n", removed, member_text(entry.value, "bytes", arena),
+                   member_text(entry.value, "workspace", arena));
+    return count;
 }
 
 static bool run_gc(struct invocation *invocation)
 {
+    struct arena *arena = &invocation->arena;
     emit_boolean(&invocation->params, "dryRun", invocation->flags.dry_run);
     if (!invoke_patiently(invocation, "sandbox.gc"))
         return false;
+    struct json sweep = { slice_of(arena_text(arena, invocation->result.text)), KIND_OBJECT };
+    emit_boolean(&invocation->params, "dryRun", invocation->flags.dry_run);
+    if (!invoke_patiently(invocation, "workspace.gc"))
+        return false;
+    struct json workspaces = scan_get(invocation->result, "workspaces");
     if (invocation->flags.json)
-        print_json(invocation->result);
-    else
-        print_sweep(invocation);
-    struct words failures = words_of(scan_get(invocation->result, "failures"), &invocation->arena);
+        print_json((struct json){ slice_of(arena_format(arena, "%.*s,\"workspaces\":%.*s}", (int)sweep.text.size - 1,
+                                                        sweep.text.data, SLICE_ARGS(workspaces.text))),
+                                  KIND_OBJECT });
+    else if (!print_sweep(sweep, workspaces, invocation->flags.dry_run, arena))
+        puts("nothing to do");
+    struct words failures = words_of(scan_get(sweep, "failures"), arena);
     return !failures.count || fail(error_of(invocation), STATUS_FAILED, "%zu could not be done, among them: %s",
                                    failures.count, failures.items[0]);
 }

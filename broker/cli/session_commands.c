@@ -3,7 +3,8 @@
 
 enum {
     INBOX_LOOK_MS = 200,
-    CLOSE_PATIENCE_MS = 30000,
+    /* A sandbox has seconds to end, but its workspace may be large. */
+    CLOSE_PATIENCE_MS = 15 * 60 * 1000,
 };
 
 static bool run_new(struct invocation *invocation)

@@ -34,6 +34,11 @@ static const struct option_row agent_rows[] = {
     ROW("restart", OPTION_TEXT, restart),
     ROW("max-restarts", OPTION_COUNT, restarts),
     ROW("grants", OPTION_LIST, grants),
+    ROW("workspace", OPTION_TEXT, workspace.source),
+    ROW("ref", OPTION_TEXT, workspace.ref),
+    ROW("consistency", OPTION_TEXT, workspace.mode),
+    ROW("on-conflict", OPTION_TEXT, workspace.resolution),
+    ROW("git-branch", OPTION_TEXT, workspace.git_branch),
     { 0 },
 };
 
@@ -44,6 +49,7 @@ struct reader {
     const char *base; /* The file's directory, where relative paths start. */
     struct arena *arena;
     struct error *error;
+    struct projects *projects;
 };
 
 #define REFUSE(reader, node, ...) document_fail((reader)->document, node, (reader)->error, __VA_ARGS__)
@@ -68,7 +74,9 @@ static bool read_environment(struct reader *reader, const struct node *mapping, 
 static bool check_value(struct reader *reader, const struct option_row *row, const struct node *value)
 {
     BUFFER_AUTO struct buffer params = { 0 };
-    struct flags flags = { 0 };
+    /* With a workspace, so that the settings that need one can stand alone. */
+    struct flags flags = { .workspace.source =
+                               row->offset == FLAG_AT(mounts) || row->offset == FLAG_AT(volumes) ? NULL : "any" };
     struct plan plan;
     struct json json;
     if (value->kind != NODE_SCALAR || node_is_null(value))
@@ -148,7 +156,8 @@ static bool add_agent(struct reader *reader, const struct node *place, const cha
         return REFUSE(reader, place, "agent '%s' needs a command", name);
     flags = overlay(&flags, reader->overrides, reader->arena);
     emit_open(&team->agents, NULL, '{');
-    if (!spawn_emit(name, command, &flags, reader->base, &team->agents, reader->error))
+    if (!projects_add(reader->projects, &flags, reader->base, reader->arena, reader->error) ||
+        !spawn_emit(name, command, &flags, reader->base, &team->agents, reader->error))
         return document_blame(reader->document, place, reader->error);
     emit_close(&team->agents, '}');
     BUFFER_PUSH(&team->agent_nodes, place);
@@ -246,8 +255,8 @@ static bool read_root(struct reader *reader, const struct node *root)
     return true;
 }
 
-bool team_load(struct team *team, const char *path, const struct flags *overrides, struct arena *arena,
-               struct error *error)
+bool team_load(struct team *team, const char *path, const struct flags *overrides, struct projects *projects,
+               struct arena *arena, struct error *error)
 {
     *team = (struct team){ 0 };
     /* A mount on the command line is relative to here, not to the file. */
@@ -260,8 +269,10 @@ bool team_load(struct team *team, const char *path, const struct flags *override
     }
     if (given.image && given.image[0] == '.')
         given.image = arena_format(arena, "/proc/self/cwd/%s", given.image);
-    struct reader reader = { team, &team->document, &given, dirname(arena_text(arena, slice_of(path))), arena, error };
-    return document_load(&team->document, path, arena, error) && read_root(&reader, team->document.root);
+    struct reader reader = { team,  &team->document, &given,  dirname(arena_text(arena, slice_of(path))),
+                             arena, error,           projects };
+    return projects_add(projects, &given, NULL, arena, error) && document_load(&team->document, path, arena, error) &&
+           read_root(&reader, team->document.root);
 }
 
 void team_fini(struct team *team)

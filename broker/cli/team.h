@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent-client/commands/task_list.h"
+#include "broker/cli/projects.h"
 #include "broker/document.h"
 
 struct team_queue {
@@ -18,6 +19,6 @@ struct team {
 };
 
 /* `overrides` are spawn flags for every agent, from the command line. Call team_fini even if it fails. */
-bool team_load(struct team *team, const char *path, const struct flags *overrides, struct arena *arena,
-               struct error *error);
+bool team_load(struct team *team, const char *path, const struct flags *overrides, struct projects *projects,
+               struct arena *arena, struct error *error);
 void team_fini(struct team *team);

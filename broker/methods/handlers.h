@@ -14,9 +14,9 @@ handler handle_register, handle_unregister, handle_complete, handle_wait;
 handler handle_spawn, handle_spawn_team, handle_sandbox_create;
 /* sandboxes.c */
 handler handle_sandbox_get, handle_sandbox_list, handle_kill, handle_destroy, handle_logs, handle_operation,
-    handle_exec_stream, handle_shelf_operation, handle_gc, handle_provider_list;
+    handle_own_operation, handle_exec_stream, handle_shelf_operation, handle_gc, handle_provider_list;
 /* reports.c */
-handler handle_started, handle_ended, handle_changed, handle_idle, handle_known;
+handler handle_started, handle_ended, handle_outcome, handle_settled, handle_changed, handle_idle, handle_known;
 /* messages.c */
 handler handle_send, handle_recv, handle_subscribe, handle_ack, handle_seen, handle_receipt, handle_parked,
     handle_requeue;

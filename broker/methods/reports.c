@@ -31,8 +31,33 @@ bool handle_ended(struct call *call)
     /* It is stored as any failed spawn is. Only the call that waits for the start is told more. */
     member->is_unsupported = slice_is(args->reason, "unsupported");
     ending.reason = member->is_unsupported ? SLICE("spawn_failed") : ending.reason;
+    bool merges;
+    if (args->merge_failure.size && member_would_end(call->session, member, ending, &merges))
+        member_settle(call->session, member, args->attempt.value, args->merge_failure);
     member_ended(call->session, member, args->attempt.value, ending, args->summary);
     return call_ok(call);
+}
+
+bool handle_outcome(struct call *call)
+{
+    const struct arguments *args = &call->args;
+    const struct member *member = sandbox_owner(call);
+    struct ending ending = { slice_is(args->reason, "unsupported") ? SLICE("spawn_failed") : args->reason,
+                             args->exit_code.given, args->exit_code.value };
+    bool merges;
+    if (!member)
+        return false;
+    emit_boolean(call->result, "isLast", member_would_end(call->session, member, ending, &merges));
+    emit_boolean(call->result, "merges", merges);
+    return true;
+}
+
+bool handle_settled(struct call *call)
+{
+    struct member *member = sandbox_owner(call);
+    if (member)
+        member_settle(call->session, member, call->args.attempt.value, call->args.merge_failure);
+    return member && call_ok(call);
 }
 
 bool handle_changed(struct call *call)

@@ -57,6 +57,11 @@ bool handle_sandbox_get(struct call *call)
     return member;
 }
 
+static bool is_state(struct json name, struct arena *arena)
+{
+    return slice_lists(SLICE("creating running stopped terminated error"), ' ', scan_string(name, arena));
+}
+
 static bool is_in_state(const struct member *member, struct json states)
 {
     struct slice state = slice_of(sandbox_state(member));
@@ -69,6 +74,12 @@ static bool is_in_state(const struct member *member, struct json states)
 bool handle_sandbox_list(struct call *call)
 {
     uint64_t left = number_or(call->args.limit, UINT64_MAX);
+    struct json given = call->args.payload;
+    bool is_valid = given.kind <= KIND_NULL || given.kind == KIND_ARRAY || is_state(given, &call->arena);
+    SCAN_EACH (entry, given)
+        is_valid &= is_state(entry.value, &call->arena);
+    if (!is_valid)
+        return fail(call->error, STATUS_INVALID_PARAMS, "a state is creating, running, stopped, terminated or error");
     emit_open(call->result, "sandboxes", '[');
     TABLE_EACH (struct member, member, &call->session->members) {
         if (!left || !member_is_spawned(member) || !is_in_state(member, call->args.payload))
@@ -125,9 +136,8 @@ static bool operate(struct call *call, struct buffer *params)
     return actor_forward(call, PROVIDER_ACTOR, "provider.operate", buffer_slice(params), JOB_PATIENCE_MS);
 }
 
-bool handle_operation(struct call *call)
+static bool operate_on(struct call *call, struct member *member)
 {
-    struct member *member = managed(call);
     if (!member || !actor_check_attached(call->broker, PROVIDER_ACTOR, call->error))
         return false;
     if (member->phase == PHASE_STARTING && call_wait(call, &call->room->waiting[CHANGE_AGENTS], JOB_PATIENCE_MS))
@@ -138,6 +148,21 @@ bool handle_operation(struct call *call)
     BUFFER_AUTO struct buffer params = sandbox_identify(call->room, member);
     member->active_ms = call->session->now_ms;
     return operate(call, &params);
+}
+
+bool handle_operation(struct call *call)
+{
+    return operate_on(call, managed(call));
+}
+
+/* An agent that names no sandbox means its own. */
+bool handle_own_operation(struct call *call)
+{
+    if (call->args.name.size || call->args.sandbox_id.size || call->member == call->session->orchestrator)
+        return handle_operation(call);
+    return member_is_spawned(call->member) ? operate_on(call, call->member)
+                                           : fail(call->error, STATUS_UNSUPPORTED,
+                                                  "Shoal runs no sandbox for you, so you have no workspace in one");
 }
 
 /* In any state, since the end of an exec can be asked for after that of its sandbox. */

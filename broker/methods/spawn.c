@@ -112,6 +112,8 @@ static void describe(struct call *call, const struct provider *provider, const s
     spawn->provider = slice_of(provider->name);
     spawn->plan = plan_seal(call, plan);
     spawn->has_secrets = plan->secret_count;
+    spawn->has_workspace = plan->workspace.name;
+    spawn->has_no_command = !plan->command.count;
 }
 
 /* A standalone sandbox that has ended is kept for its logs, but only until its name or its seat is wanted. */

@@ -8,7 +8,7 @@ struct call;
 /* The parameters of all methods. Those that a method's row does not name stay zero. */
 struct arguments {
     struct slice session_id, token, name, sandbox_id, to, type, key, status, summary, reason;
-    struct slice queue, lease, pattern, until, url, secret, kind, after_id;
+    struct slice queue, lease, pattern, until, url, secret, kind, after_id, merge_failure;
     struct number protocol, create, push, window, limit, wait, timeout, id, after, if_version, ttl, lease_ms;
     struct number attempts, attempt, exit_code, signal, offset, until_drained, dry_run, is_asleep;
     struct json payload, priority, role, list, error;

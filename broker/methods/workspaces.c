@@ -3,6 +3,7 @@
 
 #include "broker/actors.h"
 #include "broker/methods/rows.h"
+#include "broker/render.h"
 #include "workspace/workspace_actor.h"
 
 enum {
@@ -18,6 +19,15 @@ static void emit_identity(struct call *call, const struct room *room, const stru
     emit_text(out, "serial", arena_format(&call->arena, "%" PRIu64 ".%" PRIu64, member->serial, member->joined_ms));
 }
 
+/* It may read what its sandbox was given. Its changes there go through its branch, so it may not write. */
+static void emit_spawn_grant(struct json use, struct buffer *out)
+{
+    struct json path = scan_get(use, "path");
+    if (use.kind)
+        buffer_format(out, ",\"grants\":[{\"workspace\":%.*s,\"read\":[%.*s]}]", SLICE_ARGS(scan_get(use, "name").text),
+                      SLICE_ARGS(path.kind ? path.text : SLICE("\"/\"")));
+}
+
 /*
  * The one place that turns a member into rights. An agent has what workspace.grant has stored for its identity, and
  * each {workspace, read: [PATH...], write: [PATH...]} in a list `grants` here. Any grant brings its own three areas.
@@ -26,8 +36,10 @@ static void emit_caller(struct call *call, struct buffer *out)
 {
     const struct peer *peer = call->peer;
     emit_open(out, "caller", '{');
-    if (peer->credential == CREDENTIAL_AGENT)
+    if (peer->credential == CREDENTIAL_AGENT) {
         emit_identity(call, peer->room, peer->seat->member, out);
+        emit_spawn_grant(member_workspace(peer->seat->member, &call->arena), out);
+    }
     emit_close(out, '}');
 }
 

@@ -125,6 +125,7 @@ bool container_create(struct launch *launch, struct engine *engine, const char *
     if (!emit_host_configuration(launch, &body, engine->error) || !check_limits(&launch->plan->resources, engine))
         return false;
     emit_close(&body, '}');
+    engine->patience_seconds = ENGINE_SLOW_SECONDS;
     return engine_call(engine, "POST", buffer_slice(&body), "/containers/create?name=%s",
                        docker_container_name(launch->sandbox)) ||
            fail_within(engine->error, "cannot create the container");

@@ -1,7 +1,9 @@
 #include "providers/docker/docker.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
+#include "common/archive.h"
 #include "common/clock.h"
 #include "common/emit.h"
 #include "common/file.h"
@@ -13,9 +15,12 @@
 #define USED_FILE "docker-used"
 /* The image's configuration, in an attempt's files and in a snapshot. While it is missing, there is no container. */
 #define CONFIGURATION_FILE "image.json"
+/* A path that the image declares a volume and that nothing is mounted at, as a JSON string. */
+#define IMAGE_VOLUME_FILE "image-volume"
 
 enum {
     LOOK_MS = 100,
+    START_SECONDS = 120,
     LOG_HEADER_SIZE = 8,
     REMOVAL_PATIENCE_MS = 30000,
 };
@@ -51,6 +56,18 @@ static void follow_image(struct launch *launch, struct json configuration)
         words_add(&launch->owned, GUEST_WORKSPACE, arena);
 }
 
+static void note_image_volumes(const struct launch *launch, struct json configuration)
+{
+    SCAN_EACH (entry, scan_get(configuration, "Volumes")) {
+        bool is_covered = false;
+        for (size_t index = 0; index < BUFFER_COUNT(&launch->shown, struct shown); index++)
+            is_covered |= path_is_within(scan_text(entry.key, launch->arena),
+                                         BUFFER_ITEMS(&launch->shown, struct shown)[index].mount.guest);
+        if (!is_covered)
+            file_write(arena_format(launch->arena, "%s/" IMAGE_VOLUME_FILE, launch->files), entry.key.text);
+    }
+}
+
 static bool prepare(struct launch *launch, struct error *error)
 {
     const struct sandbox *sandbox = launch->sandbox;
@@ -63,6 +80,7 @@ static bool prepare(struct launch *launch, struct error *error)
     else if (!image_obtain(launch, &engine, &configuration))
         return false;
     follow_image(launch, configuration);
+    note_image_volumes(launch, configuration);
     if (!file_write(arena_format(launch->arena, "%s/" USED_FILE, sandbox->data_dir), NO_SLICE) ||
         !file_write(configuration_path(sandbox), configuration.text))
         return fail_errno(error, "cannot prepare the sandbox");
@@ -93,6 +111,7 @@ static bool start(const struct sandbox *sandbox, struct error *error)
 {
     struct engine engine = engine_for(sandbox, error);
     const char *rendezvous = SANDBOX_PATH(sandbox, LINK_DIRECTORY "/" RENDEZVOUS_SOCKET);
+    engine.patience_seconds = START_SECONDS;
     if (access(rendezvous, F_OK) == 0 &&
         !engine_call(&engine, "POST", NO_SLICE, "/containers/%s/start", docker_container_name(sandbox)))
         return fail_within(error, "cannot start the container");
@@ -131,6 +150,54 @@ static bool release(const struct sandbox *sandbox, struct error *error)
     return true;
 }
 
+static enum sync_form sync_form(const struct launch *launch)
+{
+    return SYNC_ARCHIVES;
+}
+
+/* The engine puts the directory's own name before every path. */
+struct stripper {
+    struct file_sink sink, *next;
+};
+
+static const char *strip(const char *path)
+{
+    return path + strcspn(path, "/") + (strchr(path, '/') != NULL);
+}
+
+static bool begin_stripped(struct file_sink *sink, const struct file_entry *entry, struct error *error)
+{
+    struct file_sink *next = ((struct stripper *)sink)->next;
+    struct file_entry stripped = *entry;
+    stripped.path = strip(entry->path);
+    stripped.link = entry->mode & S_IFMT ? entry->link : strip(entry->link);
+    return !*stripped.path || next->begin(next, &stripped, error);
+}
+
+static bool write_stripped(struct file_sink *sink, struct slice content, struct error *error)
+{
+    return ((struct stripper *)sink)->next->write(((struct stripper *)sink)->next, content, error);
+}
+
+static bool finish_stripped(struct file_sink *sink, bool is_whole, struct error *error)
+{
+    return ((struct stripper *)sink)->next->finish(((struct stripper *)sink)->next, is_whole, error);
+}
+
+static bool read_workspace(const struct sandbox *sandbox, struct file_sink *sink, struct error *error)
+{
+    struct stripper stripper = { { begin_stripped, write_stripped, finish_stripped }, sink };
+    DESCRIPTOR_AUTO int archive = open(SANDBOX_PATH(sandbox, FILES_DIRECTORY "/workspace.tar", sandbox->attempt),
+                                       O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    struct engine engine = { sandbox->arena, sandbox->cancelled, error, .download = &archive,
+                             .patience_seconds = ENGINE_SLOW_SECONDS };
+    if (!engine_call(&engine, "GET", NO_SLICE, "/containers/%s/archive?path=" GUEST_WORKSPACE,
+                     docker_container_name(sandbox)))
+        return sink->finish(sink, false, error);
+    lseek(archive, 0, SEEK_SET);
+    return stream_archive(archive, &stripper.sink, error);
+}
+
 static const char *name_in_engine(const struct shelved *shelved)
 {
     return docker_shelved_name(shelved->data_dir, shelved->shelf, shelved->name, shelved->arena);
@@ -140,6 +207,14 @@ static bool make_snapshot(const struct sandbox *sandbox, const struct shelved *s
 {
     struct engine engine = engine_for(sandbox, error);
     struct slice tag = slice_of(name_in_engine(snapshot)), repository = slice_split(&tag, ':');
+    const char *left_out = scan_text(
+        file_read_json(SANDBOX_PATH(sandbox, FILES_DIRECTORY "/" IMAGE_VOLUME_FILE, sandbox->attempt), sandbox->arena),
+        sandbox->arena);
+    if (*left_out)
+        return fail(error, STATUS_UNSUPPORTED,
+                    "a snapshot would leave out %s, which the image declares a volume; attach one of your own there",
+                    left_out);
+    engine.patience_seconds = ENGINE_SLOW_SECONDS;
     if (!file_write(arena_format(sandbox->arena, "%s/" CONFIGURATION_FILE, snapshot->directory),
                     file_read_json(configuration_path(sandbox), sandbox->arena).text))
         return fail_errno(error, "cannot write to %s", snapshot->directory);
@@ -198,7 +273,9 @@ static bool sweep_containers(struct sweep *sweep, struct error *error)
 const struct provider docker_provider = {
     .name = "docker",
     .capabilities = CAN_STREAM | CAN_OPEN_TERMINAL | CAN_EXPOSE | CAN_SLEEP | CAN_SNAPSHOT | CAN_KEEP_VOLUMES |
-                    CAN_ISOLATE | CAN_LIMIT | CAN_SWITCH_USERS,
+                    CAN_ISOLATE | CAN_LIMIT | CAN_SWITCH_USERS | CAN_TAKE_WORKSPACE | CAN_SYNC_LIVE,
+    .sync_form = sync_form,
+    .read_workspace = read_workspace,
     .prepare = prepare,
     .start = start,
     .ran_out_of_memory = ran_out_of_memory,

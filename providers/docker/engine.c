@@ -4,19 +4,20 @@
 #include <unistd.h>
 
 #include "common/actor_http.h"
+#include "common/file.h"
 #include "common/options.h"
 
 #define DEFAULT_SOCKET "/var/run/docker.sock"
 
 enum {
     CONNECT_TIMEOUT_SECONDS = 10,
-    /* Committing a large container is silent until it is done. */
-    SILENCE_MAX_SECONDS = 600,
+    PATIENCE_SECONDS = 10,
     REPLY_SIZE_MAX = 64 << 20,
 };
 
 struct exchange {
     struct engine *engine;
+    CURL *transfer;
     struct buffer reply;
     size_t taken; /* Of the reply, as lines. */
     bool is_stopped;
@@ -60,6 +61,10 @@ static size_t receive(char *bytes, size_t size, size_t count, void *context)
 {
     struct exchange *exchange = context;
     struct engine *engine = exchange->engine;
+    long status = 0;
+    curl_easy_getinfo(exchange->transfer, CURLINFO_RESPONSE_CODE, &status);
+    if (engine->download && status == 200)
+        return descriptor_write_all(*engine->download, (struct slice){ bytes, size * count }) ? size * count : 0;
     buffer_append_bytes(&exchange->reply, bytes, size * count);
     for (struct slice rest = slice_after(buffer_slice(&exchange->reply), exchange->taken);
          engine->on_line && !exchange->is_stopped;) {
@@ -92,7 +97,7 @@ static CURLcode perform(CURL *transfer, const char *verb, struct slice body, str
     curl_easy_setopt(transfer, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(transfer, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_TIMEOUT_SECONDS);
     curl_easy_setopt(transfer, CURLOPT_LOW_SPEED_LIMIT, 1L);
-    curl_easy_setopt(transfer, CURLOPT_LOW_SPEED_TIME, (long)SILENCE_MAX_SECONDS);
+    curl_easy_setopt(transfer, CURLOPT_LOW_SPEED_TIME, exchange->engine->patience_seconds ?: (long)PATIENCE_SECONDS);
     curl_easy_setopt(transfer, CURLOPT_WRITEFUNCTION, receive);
     curl_easy_setopt(transfer, CURLOPT_WRITEDATA, exchange);
     curl_easy_setopt(transfer, CURLOPT_XFERINFOFUNCTION, tick);
@@ -134,8 +139,8 @@ bool engine_call(struct engine *engine, const char *verb, struct slice body, con
         abort();
     va_end(arguments);
     const char *host = find_host(engine->arena);
-    struct exchange exchange = { engine };
     CURL *transfer = curl_easy_init();
+    struct exchange exchange = { engine, transfer };
     bool is_aimed = aim(transfer, host, path, engine);
     CURLcode code = is_aimed ? perform(transfer, verb, body, &exchange) : CURLE_OK;
     long status = 0;

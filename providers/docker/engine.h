@@ -5,6 +5,11 @@
 #include "common/error.h"
 #include "common/scan.h"
 
+enum {
+    /* For calls that move an image's worth of files, and are silent until they are done. */
+    ENGINE_SLOW_SECONDS = 600,
+};
+
 struct engine {
     struct arena *arena;
     int cancelled;
@@ -12,6 +17,10 @@ struct engine {
     /* Optional, for a reply that is a stream of JSON lines. It also gets an absent one about every second. */
     bool (*on_line)(void *context, struct json line);
     void *context;
+    /* Optional. Takes the body of a good reply in place of `body`. */
+    int *download;
+    /* Of silence; 0 is enough for the calls that only look, so that a stuck engine holds nobody up for long. */
+    long patience_seconds;
     /* Of the last call, in the arena. */
     struct slice body;
     struct json reply;

@@ -97,7 +97,9 @@ static bool on_line(void *context, struct json line)
 static bool pull_image(const struct launch *launch, struct engine *engine)
 {
     struct pull pull = { launch, engine->error };
-    struct engine stream = { engine->arena, engine->cancelled, engine->error, on_line, &pull };
+    struct engine stream = { engine->arena, engine->cancelled,
+                             engine->error, on_line,
+                             &pull,         .patience_seconds = ENGINE_SLOW_SECONDS };
     /* Without a tag, the engine would pull every one. */
     bool has_tag = strpbrk(strrchr(launch->image, '/') ?: launch->image, ":@");
     bool is_pulled = engine_call(&stream, "POST", NO_SLICE, "/images/create?fromImage=%s%s", launch->image,

@@ -37,12 +37,9 @@ static const char *read_text(const char *path, struct arena *arena)
     return arena_text(arena, buffer_slice(&content));
 }
 
-static bool lists(struct slice list, char separator, const char *word)
+static bool lists(struct slice line, char separator, const char *word)
 {
-    for (struct slice rest = slice_split(&list, '\n'); rest.data;)
-        if (slice_is(slice_split(&rest, separator), word))
-            return true;
-    return false;
+    return slice_lists(slice_split(&line, '\n'), separator, slice_of(word));
 }
 
 /* This process's own cgroup in the hierarchy that has the controller; NULL if there is none. */

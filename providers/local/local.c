@@ -17,11 +17,12 @@ enum {
 static unsigned choose_user(const struct launch *launch, const char **name)
 {
     struct error ignored;
-    uint64_t id = ORDINARY_ID;
+    uint64_t id;
     *name = launch->plan->user ?: launch->image ? "root" : "agent";
-    if (units_count(*name, &id, &ignored))
-        *name = id ? "agent" : "root";
-    return strcmp(*name, "root") == 0 ? 0 : (unsigned)id;
+    if (!units_count(*name, &id, &ignored))
+        return strcmp(*name, "root") == 0 ? 0 : ORDINARY_ID;
+    *name = id ? "agent" : "root";
+    return (unsigned)id;
 }
 
 static bool prepare(struct launch *launch, struct error *error)
@@ -47,6 +48,11 @@ static bool prepare(struct launch *launch, struct error *error)
     if (geteuid() == 0)
         words_add(&launch->monitor_options, "--protect-devices", launch->arena);
     return true;
+}
+
+static enum sync_form sync_form(const struct launch *launch)
+{
+    return view_has_overlays(launch) ? SYNC_OVERLAY : SYNC_COPY;
 }
 
 static bool make_snapshot(const struct sandbox *sandbox, const struct shelved *snapshot, struct error *error)
@@ -83,7 +89,8 @@ static const char *advise(const char *complaint)
 const struct provider local_provider = {
     .name = "local",
     .capabilities = CAN_STREAM | CAN_OPEN_TERMINAL | CAN_EXPOSE | CAN_SLEEP | CAN_SNAPSHOT | CAN_KEEP_VOLUMES |
-                    CAN_ISOLATE | CAN_LIMIT,
+                    CAN_ISOLATE | CAN_LIMIT | CAN_TAKE_WORKSPACE | CAN_SYNC_LIVE,
+    .sync_form = sync_form,
     .prepare = prepare,
     .advise = advise,
     .ran_out_of_memory = cgroups_ran_out_of_memory,

@@ -4,8 +4,12 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <stdatomic.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
+#include <sys/vfs.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "common/file.h"
@@ -95,8 +99,9 @@ static bool show_host_system(struct view *view)
         return false;
     mkdir(FORMAT("%s" GUEST_HOME, view->kept), 0755);
     add_layer(view, view->kept, "/");
-    ADD("--bind", FORMAT("%s" GUEST_WORKSPACE, view->kept), GUEST_WORKSPACE, "--bind", FORMAT("%s/tmp", view->kept),
-        "/tmp");
+    if (!view->launch->workspace)
+        ADD("--bind", FORMAT("%s" GUEST_WORKSPACE, view->kept), GUEST_WORKSPACE);
+    ADD("--bind", FORMAT("%s/tmp", view->kept), "/tmp");
     ADD("--symlink", "/tmp", "/var/tmp");
     show_system_directories(view);
     glob_t found = { 0 };
@@ -107,6 +112,15 @@ static bool show_host_system(struct view *view)
     return true;
 }
 
+static bool can_hold_upper(const char *directory)
+{
+    struct statfs system;
+    struct utsname kernel;
+    return uname(&kernel) == 0 && strverscmp(kernel.release, "5.11") >= 0 && statfs(directory, &system) == 0 &&
+           system.f_type != OVERLAYFS_SUPER_MAGIC && system.f_type != NFS_SUPER_MAGIC &&
+           setxattr(directory, "user.shoal", "", 0, 0) == 0;
+}
+
 bool view_has_overlays(const struct launch *launch)
 {
     static atomic_int known; /* 1 for no, 2 for yes. */
@@ -115,12 +129,12 @@ bool view_has_overlays(const struct launch *launch)
     BUFFER_AUTO struct buffer help = { 0 };
     struct error ignored;
     DESCRIPTOR_AUTO int output = descriptor_holding(NO_SLICE);
-    struct process_plan plan = { (const char *[]){ launch->wrapper.items[0], "--help", NULL },
-                                 .descriptors = { -1, output, output }, .descriptor_count = 3 };
+    struct process_plan plan = { (const char *[]){ "bwrap", "--help", NULL }, .descriptors = { -1, output, output },
+                                 .descriptor_count = 3 };
     pid_t process = process_start(&plan, &ignored);
     if (process > 0 && process_wait(process) == 0 && lseek(output, 0, SEEK_SET) == 0 &&
         descriptor_read_all(output, SIZE_MAX, &help, &ignored))
-        known = strstr(buffer_text(&help), "--overlay") ? 2 : 1;
+        known = strstr(buffer_text(&help), "--overlay") && can_hold_upper(launch->files) ? 2 : 1;
     return known == 2;
 }
 
@@ -164,6 +178,25 @@ static bool show_image(struct view *view)
     ADD("--dir", GUEST_WORKSPACE, "--dir", "/tmp");
     return check_no_link(view, GUEST_WORKSPACE) && check_no_link(view, "/tmp") && check_no_link(view, "/proc") &&
            check_no_link(view, "/dev");
+}
+
+static bool show_workspace(struct view *view)
+{
+    const struct launch *launch = view->launch;
+    const char *work = FORMAT("%s/workspace-work", launch->files);
+    if (!launch->workspace)
+        return true;
+    add_layer(view, launch->workspace, GUEST_WORKSPACE);
+    if (!launch->workspace_layers.count) {
+        ADD("--bind", launch->workspace, GUEST_WORKSPACE);
+        return true;
+    }
+    for (size_t index = 0; index < launch->workspace_layers.count; index++) {
+        ADD("--overlay-src", launch->workspace_layers.items[index]);
+        add_layer(view, launch->workspace_layers.items[index], GUEST_WORKSPACE);
+    }
+    ADD("--overlay", launch->workspace, work, GUEST_WORKSPACE);
+    return directory_make(work, view->error);
 }
 
 static bool make_up_file(struct view *view, const char *path, const char *content)
@@ -219,7 +252,8 @@ static bool build(struct view *view, const char *user, unsigned user_id)
     if (launch->snapshot.name &&
         !tree_copy(FORMAT("%s/" SHELF_FILES, launch->snapshot.directory), view->kept, view->error))
         return false;
-    if (!(launch->image ? show_image(view) : show_host_system(view)) || !make_up_settings(view, user, user_id))
+    if (!(launch->image ? show_image(view) : show_host_system(view)) || !show_workspace(view) ||
+        !make_up_settings(view, user, user_id))
         return false;
     ADD("--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev");
     for (size_t index = 0; index < BUFFER_COUNT(&launch->shown, struct shown); index++)

@@ -11,5 +11,5 @@
 
 /* `user` is the one that /etc/passwd is to have; NULL leaves the image's own. */
 bool view_build(struct launch *launch, const char *user, unsigned user_id, struct error *error);
-/* Whether the bubblewrap that is the wrapper's first word can mount overlays. */
+/* Whether bubblewrap can mount overlays, and the data directory can hold their upper layers. */
 bool view_has_overlays(const struct launch *launch);

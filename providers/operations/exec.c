@@ -209,20 +209,22 @@ static void keep_ending(struct operation *operation, const struct exec_answer *a
     BUFFER_AUTO struct buffer ending = { 0 };
     emit_open(&ending, NULL, '{');
     emit_ending(answer, &ending);
+    emit_number(&ending, "offset", operation->asked.offset.value);
     emit_close(&ending, '}');
     emit_raw(operation->result, "ending", buffer_slice(&ending));
     if (file_write(ending_path(operation), buffer_slice(&ending)))
         let_go(operation, answer, operation->asked.offset.value);
 }
 
-static bool emit_kept_ending(struct operation *operation)
+static bool emit_kept_ending(struct operation *operation, struct json ending)
 {
-    struct json ending = file_read_json(ending_path(operation), operation->arena);
-    if (ending.kind)
-        buffer_format(operation->result, "\"pieces\":[],\"offset\":%ju,\"inputOffset\":%ju,\"ending\":%s",
-                      (uintmax_t)operation->asked.offset.value, (uintmax_t)operation->asked.input_offset.value,
-                      ending.text.data);
-    return ending.kind;
+    uint64_t end = scan_number(scan_get(ending, "offset"));
+    if (operation->asked.offset.value < end)
+        return fail(operation->error, STATUS_GAP, "the output before offset %ju has been read, and is no longer kept",
+                    (uintmax_t)end);
+    buffer_format(operation->result, "\"pieces\":[],\"offset\":%ju,\"inputOffset\":%ju,\"ending\":%s", (uintmax_t)end,
+                  (uintmax_t)operation->asked.input_offset.value, ending.text.data);
+    return true;
 }
 
 bool operate_exec_stream(struct operation *operation)
@@ -245,10 +247,11 @@ bool operate_exec_stream(struct operation *operation)
     if (access(socket_path(operation), F_OK) != 0)
         return fail(operation->error, STATUS_NOT_FOUND,
                     "the sandbox has no such exec; one is kept for an hour after it ends");
-    if (emit_kept_ending(operation))
-        return true;
-    if (!ask(operation, question, buffer_slice(&input), &answer, &output))
-        return emit_kept_ending(operation);
+    if (file_read_json(ending_path(operation), operation->arena).kind ||
+        !ask(operation, question, buffer_slice(&input), &answer, &output)) {
+        struct json kept = file_read_json(ending_path(operation), operation->arena);
+        return kept.kind && emit_kept_ending(operation, kept);
+    }
     uint64_t offset = asked->offset.value;
     emit_open(operation->result, "pieces", '[');
     offset += pieces_emit(output, operation->result);

@@ -34,6 +34,9 @@ static const struct field fields[] = {
     ASKED("snapshotId", FIELD_TEXT, snapshot_id),
     ASKED("id", FIELD_TEXT, id),
     ASKED("provider", FIELD_TEXT, provider),
+    ASKED("label", FIELD_TEXT, label),
+    ASKED("merge", FIELD_FLAG, merges),
+    ASKED("resolution", FIELD_TEXT, resolution),
     { 0 },
 };
 
@@ -59,6 +62,8 @@ static const struct operation_kind {
     { "sandbox.renew", operate_renew, "timeoutMs", "", "sandbox.renew" },
     { "sandbox.snapshot", operate_snapshot, "", "snapshotId", "sandbox.snapshot", CAN_SNAPSHOT },
     { "sandbox.restore", operate_restore, "snapshotId", "", "sandbox.restore", CAN_SNAPSHOT },
+    { "sandbox.checkpoint", operate_checkpoint, "", "label merge", "sandbox.checkpoint", CAN_SYNC_LIVE },
+    { "sandbox.pull", operate_pull, "", "resolution", "sandbox.pull", CAN_SYNC_LIVE },
     { "snapshot.list", operate_snapshot_list, "", "" },
     { "snapshot.delete", operate_snapshot_delete, "id", "", "snapshot.delete" },
     { "volume.create", operate_volume_create, "id", "provider", "volume.create" },

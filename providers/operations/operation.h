@@ -7,11 +7,11 @@
 
 /* The parameters of all operations. */
 struct asked {
-    const char *directory, *user, *exec_id, *path, *transfer_id, *snapshot_id, *id, *provider;
+    const char *directory, *user, *exec_id, *path, *transfer_id, *snapshot_id, *id, *provider, *label, *resolution;
     struct slice input, data;
     struct json command, environment;
     struct number timeout, output_max, columns, rows, offset, input_offset, ends_input, signal, wait, mode, gzip, port,
-        host_port;
+        host_port, merges;
 };
 
 struct operation {
@@ -43,6 +43,8 @@ operate operate_exec, operate_exec_start, operate_exec_stream;
 operate operate_stat, operate_read, operate_write, operate_download, operate_upload;
 /* state.c */
 operate operate_expose, operate_sleep, operate_wake, operate_renew, operate_snapshot, operate_restore;
+/* workspace.c */
+operate operate_checkpoint, operate_pull;
 /* shelves.c */
 operate operate_volume_create, operate_volume_list, operate_volume_delete, operate_snapshot_list,
     operate_snapshot_delete;

@@ -13,12 +13,12 @@ static bool locate(struct operation *operation, enum shelf shelf, const char *na
     return is_valid;
 }
 
-/* A live sandbox that has a volume. */
+/* A live sandbox that has a volume, or would start again from a snapshot. */
 struct user {
-    const char *volume, *name;
+    const char *used, *name;
 };
 
-static void find_users(struct operation *operation, struct buffer *users)
+static void find_users(struct operation *operation, enum shelf shelf, struct buffer *users)
 {
     const char *data_dir = operation->subject.job->data_dir;
     LISTING_AUTO DIR *listing = listing_open(AT_FDCWD, sandboxes_directory(data_dir, operation->arena));
@@ -28,30 +28,29 @@ static void find_users(struct operation *operation, struct buffer *users)
         struct error ignored;
         struct json owner = sandbox_locate(&sandbox, data_dir, id, 1, &arena, &ignored) ? sandbox_read_owner(&sandbox)
                                                                                         : (struct json){ 0 };
-        if (!scan_count(scan_get(owner, "volumes")) || !sandbox_is_alive(&sandbox))
-            continue;
-        SCAN_EACH (entry, scan_get(owner, "volumes")) {
-            struct user user = { scan_text(entry.value, operation->arena),
-                                 scan_text(scan_get(owner, "name"), operation->arena) };
+        struct words used = words_of(scan_get(owner, shelf == SHELF_VOLUMES ? "volumes" : ""), operation->arena);
+        if (shelf == SHELF_SNAPSHOTS && scan_get(owner, "snapshot").kind == KIND_STRING)
+            words_add(&used, scan_text(scan_get(owner, "snapshot"), operation->arena), operation->arena);
+        for (size_t index = 0; index < used.count && sandbox_is_alive(&sandbox); index++) {
+            struct user user = { used.items[index], scan_text(scan_get(owner, "name"), operation->arena) };
             BUFFER_PUSH(users, user);
         }
     }
 }
 
-static struct words users_of(const struct shelved *volume, const struct buffer *users)
+static struct words users_of(const struct shelved *shelved, const struct buffer *users)
 {
     struct words names = { 0 };
     for (size_t index = 0; index < BUFFER_COUNT(users, struct user); index++)
-        if (strcmp(BUFFER_ITEMS(users, struct user)[index].volume, volume->name) == 0)
-            words_add(&names, BUFFER_ITEMS(users, struct user)[index].name, volume->arena);
+        if (strcmp(BUFFER_ITEMS(users, struct user)[index].used, shelved->name) == 0)
+            words_add(&names, BUFFER_ITEMS(users, struct user)[index].name, shelved->arena);
     return names;
 }
 
 static void emit_members(const struct shelved *shelved, const struct buffer *users, struct buffer *out)
 {
     buffer_append(out, (struct slice){ shelved->about.text.data + 1, shelved->about.text.size - 2 });
-    if (shelved->shelf == SHELF_VOLUMES)
-        words_emit(users_of(shelved, users), "attachedTo", out);
+    words_emit(users_of(shelved, users), "attachedTo", out);
 }
 
 static int compare_names(const void *left, const void *right)
@@ -69,8 +68,7 @@ static bool list(struct operation *operation, enum shelf shelf, const char *key)
         words_add(&names, arena_text(operation->arena, slice_of(name)), operation->arena);
     if (names.count)
         qsort(names.items, names.count, sizeof *names.items, compare_names);
-    if (shelf == SHELF_VOLUMES)
-        find_users(operation, &users);
+    find_users(operation, shelf, &users);
     emit_open(operation->result, key, '[');
     for (size_t index = 0; index < names.count; index++) {
         struct shelved shelved;
@@ -92,14 +90,12 @@ static bool take_off(struct operation *operation, enum shelf shelf)
     emit_boolean(operation->result, "ok", true);
     if (!locate(operation, shelf, operation->asked.id, &shelved))
         return false;
-    /* What was left half made goes too, so that its name is free again. */
-    if (!shelf_find(&shelved, NULL, operation->error))
-        return tree_remove(shelved.directory, operation->error);
-    if (shelf == SHELF_VOLUMES)
-        find_users(operation, &users);
+    if (!shelf_find(&shelved, NULL, operation->error) && !shelf_is_abandoned(&shelved))
+        return true;
+    find_users(operation, shelf, &users);
     struct words names = users_of(&shelved, &users);
-    return names.count ? fail(operation->error, STATUS_WRONG_STATE, "volume '%s' is in use by '%s'", shelved.name,
-                              names.items[0])
+    return names.count ? fail(operation->error, STATUS_WRONG_STATE, "%s '%s' is in use by '%s'", shelf_noun(shelf),
+                              shelved.name, names.items[0])
                        : shelf_remove(&shelved, operation->error);
 }
 
@@ -110,7 +106,7 @@ bool operate_volume_create(struct operation *operation)
     struct shelved volume;
     emit_text(&operation->event, "id", operation->asked.id);
     if (!provider || !locate(operation, SHELF_VOLUMES, operation->asked.id, &volume) ||
-        !shelf_claim(&volume, operation->error) ||
+        !shelf_claim(&volume, provider, operation->error) ||
         !shelf_publish(&volume, provider, provider->make_volume(&volume, operation->error), NO_SLICE, operation->error))
         return false;
     emit_members(&volume, &(struct buffer){ 0 }, operation->result);

@@ -92,7 +92,7 @@ bool operate_snapshot(struct operation *operation)
     random_hex(made_up + strlen("snap-"), 10);
     if (!locate_snapshot(operation, &snapshot,
                          operation->asked.snapshot_id ?: arena_text(operation->arena, slice_of(made_up))) ||
-        !shelf_claim(&snapshot, operation->error))
+        !shelf_claim(&snapshot, provider, operation->error))
         return false;
     /* The sandbox runs again when this connection closes, even if that is because the actor died. */
     bool is_made =
@@ -126,13 +126,24 @@ static bool await_next_attempt(struct operation *operation)
     return false;
 }
 
+/* The old files go as soon as this attempt ends, so what could keep the next from starting is looked for first. */
+static bool check_mounts(struct operation *operation)
+{
+    SCAN_EACH (entry, scan_get(sandbox_read_owner(&operation->subject.sandbox), "mounts")) {
+        const char *path = scan_text(entry.value, operation->arena);
+        if (access(path, F_OK) != 0)
+            return fail_file(operation->error, "the sandbox could not start again without", path);
+    }
+    return true;
+}
+
 /* This attempt ends as "restored", for which the broker starts another, and that one finds the file. */
 bool operate_restore(struct operation *operation)
 {
     const struct sandbox *sandbox = &operation->subject.sandbox;
     struct shelved snapshot;
     if (!locate_snapshot(operation, &snapshot, operation->asked.snapshot_id) ||
-        !shelf_find(&snapshot, sandbox_provider(sandbox), operation->error) ||
+        !shelf_find(&snapshot, sandbox_provider(sandbox), operation->error) || !check_mounts(operation) ||
         !replace_file(operation, RESTORE_FILE, arena_format(operation->arena, "\"%s\"", snapshot.name)))
         return false;
     sandbox_control(sandbox, CONTROL_RESTORE);

@@ -98,7 +98,7 @@ static const char *resolve(struct slice base, const char *path, bool may_climb, 
                 return NULL;
             end = memrchr(start, '/', (size_t)(end - start)) ?: start;
         } else if (name.size && !slice_is(name, ".")) {
-            end = slice_put(slice_put(end, end == start ? NO_SLICE : SLICE("/")), name);
+            end = mempcpy(end == start ? end : stpcpy(end, "/"), name.data, name.size);
         }
     }
     *end = '\0';

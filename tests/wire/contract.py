@@ -46,7 +46,7 @@ class Contract(Case):
         return capability in declared
 
     def needs_limits(self):
-        if os.geteuid() != 0 and "none:" in self.shoal("doctor").stdout:
+        if os.geteuid() != 0 and "cannot enforce" in self.shoal("doctor").stdout:
             self.skipTest("this user has no cgroup of its own")
 
     def create(self, name="box", **params):

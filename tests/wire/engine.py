@@ -65,6 +65,7 @@ class Engine:
         self.service = subprocess.Popen(
             [*self.command, "system", "service", "--time", "0", self.host],
             env=self.environment,
+            cwd=self.directory,
             stderr=subprocess.DEVNULL,
         )
         case.addCleanup(self.dispose)
@@ -74,6 +75,7 @@ class Engine:
         done = subprocess.run(
             [*self.command, *words],
             env=self.environment,
+            cwd=self.directory,
             input=input,
             capture_output=True,
             timeout=PATIENCE,

@@ -136,6 +136,10 @@ class Broker:
         for socket in self.sockets:
             socket.close()
         try:
+            # Only a broker removes cgroups.
+            if self.process and list(self.data.glob("sandboxes/*/files.*/cgroups")):
+                end_sandboxes(self.data)
+                eventually(lambda: not list(self.data.glob("sandboxes/*/files.*/cgroups")))
             self.stop()
         finally:
             end_sandboxes(self.data)

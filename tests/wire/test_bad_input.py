@@ -52,7 +52,7 @@ class BadInput(Case):
             ("context.set", {"key": "k" * 5000}, "key"),
             ("sandbox.complete", {"status": "great"}, "status"),
             ("session.register", {"name": "a\nb", "sandboxId": "x"}, "name"),
-            ("session.spawn", {"name": "n", "command": "ls"}, "command"),
+            ("session.spawn", {"name": "n", "command": 3}, "command"),
         ]:
             self.assertIn(name, self.refusal(-32602, self.socket.call, method, **params).message)
 

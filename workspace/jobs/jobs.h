@@ -48,6 +48,8 @@ const char *run_label(struct workspace *workspace, const struct branch *branch, 
 bool run_read_injected(struct workspace *workspace, struct json list, struct words *paths);
 /* Reads the run's files from wherever the inputs say, if they do, into its tree and its `saved`. */
 bool run_capture(struct workspace *workspace, struct branch *branch);
+/* Adds `changes`, and the transfers that turn a sandbox's files from the one tree into the other, to the result. */
+bool run_hand_over(struct workspace *workspace, struct item before, struct item after);
 /* Adds the branch, and the members of its last save and its last merge, to the result. Returns true. */
 bool branch_report(struct workspace *workspace, const struct branch *branch);
 /* Takes `resolution` from the inputs, if it is there. */

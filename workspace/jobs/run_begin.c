@@ -118,7 +118,13 @@ static bool write_tar(void *context, int descriptor)
 
 static bool deliver_tar(struct delivery *delivery)
 {
-    return result_transfer(delivery->workspace, "transferId", write_tar, delivery);
+    struct workspace *workspace = delivery->workspace;
+    /* A sandbox that takes over a run needs what the one before it saved, and git should show that as changed. */
+    emit_open(workspace->result, "saved", '{');
+    if (!run_hand_over(workspace, delivery->branch->start, delivery->branch->tree))
+        return false;
+    emit_close(workspace->result, '}');
+    return result_transfer(workspace, "transferId", write_tar, delivery);
 }
 
 static bool open_run(struct workspace *workspace, struct branch *branch, const char *directory)

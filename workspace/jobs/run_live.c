@@ -97,13 +97,12 @@ static bool spare_injected(struct workspace *workspace, const struct branch *bra
            item_restore(&workspace->objects, merged, paths, branch->tree);
 }
 
-static bool hand_over(struct workspace *workspace, const struct branch *branch, struct item merged)
+bool run_hand_over(struct workspace *workspace, struct item before, struct item after)
 {
     uint64_t count;
-    if (!spare_injected(workspace, branch, &merged) ||
-        !changes_count(&workspace->objects, branch->tree, merged, UINT64_MAX, &count))
+    if (!changes_count(&workspace->objects, before, after, UINT64_MAX, &count))
         return false;
-    struct incoming incoming = { { &workspace->objects, &workspace->report, branch->tree, merged } };
+    struct incoming incoming = { { &workspace->objects, &workspace->report, before, after } };
     emit_number(workspace->result, "changes", count);
     bool handed =
         !count ||
@@ -135,7 +134,8 @@ static bool plan_pull(struct workspace *workspace, struct update *update, void *
     struct branch loser = branch;
     loser.tree = asked.resolution == RESOLVE_WORKSPACE ? branch.tree : branch.offer;
     return (!merge.conflicts.size || add_snapshot(workspace, update, &loser, "what lost a conflict in a pull")) &&
-           branch_write(workspace, update, &branch) && hand_over(workspace, &branch, merged);
+           branch_write(workspace, update, &branch) && spare_injected(workspace, &branch, &merged) &&
+           run_hand_over(workspace, branch.tree, merged);
 }
 
 static bool run_pull(struct workspace *workspace)
