@@ -87,7 +87,8 @@ bool sandbox_request(const struct sandbox *sandbox, struct slice request, int li
     if (!conduit_connect(conduit, SANDBOX_PATH(sandbox, SERVICE_FILE, sandbox->attempt), error))
         return error->status == STATUS_NOT_FOUND && fail(error, STATUS_WRONG_STATE, "the sandbox has ended");
     return descriptors_send(conduit->socket, (int[]){ file, listener }, listener < 0 ? 1 : 2) ||
-           fail_errno(error, "cannot reach the sandbox");
+           (errno == EPIPE || errno == ECONNRESET ? fail(error, STATUS_WRONG_STATE, "the sandbox has ended")
+                                                  : fail_errno(error, "cannot reach the sandbox"));
 }
 
 bool sandbox_is_alive(const struct sandbox *sandbox)

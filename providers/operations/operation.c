@@ -3,6 +3,10 @@
 #include "common/actor_state.h"
 #include "common/clock.h"
 
+enum {
+    ENDING_MS = 5000,
+};
+
 #define ASKED(name, type, member)                                                                                      \
     {                                                                                                                  \
         FIELD(name, type, struct asked, member)                                                                        \
@@ -124,7 +128,12 @@ bool operation_request(struct operation *operation, const char *action, int list
 
 bool operation_ask(struct operation *operation, const char *action, int listener)
 {
-    return operation_request(operation, action, listener) && conduit_receive(&operation->conduit, operation->error);
+    if (operation_request(operation, action, listener) && conduit_receive(&operation->conduit, operation->error))
+        return true;
+    /* A supervisor drops its queue of requests when it ends. */
+    return operation->error->status == STATUS_OUTCOME_UNKNOWN &&
+           sandbox_await_end(&operation->subject.sandbox, ENDING_MS) &&
+           fail(operation->error, STATUS_WRONG_STATE, "the sandbox has ended");
 }
 
 bool operation_note(struct operation *operation, const char *type)

@@ -83,7 +83,7 @@ class Run(Case):
             (start + "    comand: x\n", 4, "unknown key 'comand'.*command"),
             (start + "    count: many\n", 4, "not a whole number"),
             (start + "    timeout: soon\n", 4, "not a duration"),
-            (start + "    provider: cloud\n", 4, "local, process"),
+            (start + "    provider: cloud\n", 4, "local, docker, process"),
             (start + "    mounts:\n      - .:/ok\n      - missing:/x\n", 6, "No such file"),
             (start + "  a:\n    command: x\n", 4, "twice"),
             (start + "  b:\n    count: 2\n", 4, "needs a command"),
