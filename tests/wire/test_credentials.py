@@ -8,6 +8,9 @@ from harness import KEY, ROOT, Case, eventually
 
 SOURCE = "".join(path.read_text() for path in sorted(ROOT.glob("broker/methods/*.c")))
 TABLE = re.findall(r'ROW\("([\w.]+)", \w+, (\w+),', SOURCE)
+# Actors have no credential that a client could show, so these two come down to the rest of their callers.
+JOB_CALLERS = {"GRANTEE": "WORKER", "OWNER": "KEY"}
+TABLE += [(f"workspace.{name}", JOB_CALLERS[who]) for name, who in re.findall(r'JOB\("(\w+)", (\w+),', SOURCE)]
 
 
 class Credentials(Case):
@@ -20,6 +23,7 @@ class Credentials(Case):
             ({"ANYONE", "MEMBER", "LEAD", "WORKER", "SPAWNER", "KEY"}, {}),
         ]
         self.assertGreater(len(TABLE), 40)
+        self.assertEqual(len(TABLE), len(re.findall(r'^ +[A-Z_]+\("', SOURCE, re.MULTILINE)), "rows were missed")
         for method, needed in TABLE:
             self.assertIn(f"`{method}`", manual)
             self.assertEqual(self.broker.post(request(method), token="wrong", protocol=2)[0], 403, method)
