@@ -244,19 +244,17 @@ static bool fetch(const struct run *run, int file, struct file_tally *tally, str
     return false;
 }
 
-bool archives_call(const struct run *run, const char *method, struct slice more, struct json *result)
+bool archives_save(const struct run *run, struct json *result)
 {
     struct actor_job *job = run->job;
     const struct subject *subject = run->subject;
-    if (!archives_are_marked(run))
-        return run_call(run, method, more, result);
     const char *id = transfer_new_id(&job->arena);
     struct file_tally tally = { 0 };
     BUFFER_AUTO struct buffer records = { 0 }, params = { 0 };
     DESCRIPTOR_AUTO int file = transfer_open(job->data_dir, id, O_WRONLY | O_CREAT, &job->error);
-    buffer_format(&params, "%.*s,\"transferId\":\"%s\"", SLICE_ARGS(more), id);
+    buffer_format(&params, ",\"transferId\":\"%s\"", id);
     bool is_stored = file >= 0 && fetch(run, file, &tally, &records, &params) &&
-                     run_call(run, method, buffer_slice(&params), result) && keep_manifest(run, &records);
+                     run_call(run, "workspace.save", buffer_slice(&params), result) && keep_manifest(run, &records);
     SCAN_EACH (entry, ((struct json){
                           slice_of(arena_format(&job->arena, "[%s]", is_stored ? buffer_text(&tally.skipped) : "")),
                           KIND_ARRAY }))

@@ -78,13 +78,15 @@ bool run_call(const struct run *run, const char *method, struct slice more, stru
 /* With the sandbox's files as the source. */
 static bool call_with_files(const struct run *run, const char *method, struct slice more, struct json *result)
 {
-    if (run->form == SYNC_ARCHIVES)
-        return archives_call(run, method, more, result);
+    /* Saving is a call of its own here, since one that then fails would have moved the branch without the mark. */
+    if (run->form == SYNC_ARCHIVES && archives_are_marked(run))
+        return archives_save(run, result) &&
+               (strcmp(method, "workspace.save") == 0 || run_call(run, method, more, result));
     const char *source = path_in(run, run->form == SYNC_OVERLAY ? UPPER_DIRECTORY : COPY_DIRECTORY);
     BUFFER_AUTO struct buffer params = { 0 };
     buffer_append(&params, more);
     /* It is missing if the run never got as far as a sandbox. */
-    if (access(source, F_OK) == 0) {
+    if (run->form != SYNC_ARCHIVES && access(source, F_OK) == 0) {
         buffer_format(&params, ",\"%s\":", run->form == SYNC_OVERLAY ? "upper" : "directory");
         emit_spelled(&params, NULL, slice_of(source));
     }
@@ -210,7 +212,8 @@ bool sync_pull(const struct subject *subject, struct slice more, struct json *re
         !offer.kind ||
         (archives_apply(&run, *result) &&
          run_call(&run, "workspace.pulled",
-                  slice_of(arena_format(&run.job->arena, ",\"offer\":%.*s", SLICE_ARGS(offer.text))), &pulled));
+                  slice_of(arena_format(&run.job->arena, ",\"offer\":%.*s", SLICE_ARGS(offer.text))), &pulled) &&
+         (run.form != SYNC_ARCHIVES || archives_save(&run, &pulled)));
     archives_discard(&run, *result);
     return is_applied;
 }

@@ -33,5 +33,8 @@ bool archives_clear(const struct run *run);
 /* Notes the files as they are now, so that later only what has changed is moved. */
 bool archives_mark(const struct run *run);
 bool archives_are_marked(const struct run *run);
-/* Calls the method with the changes since the mark as its source, and moves the mark if that succeeds. */
-bool archives_call(const struct run *run, const char *method, struct slice more, struct json *result);
+/*
+ * Saves the changes since the mark, and moves it. The mark must follow every change of the branch's tree: a file that
+ * only the branch knows of could never be reported as removed.
+ */
+bool archives_save(const struct run *run, struct json *result);

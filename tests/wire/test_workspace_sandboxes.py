@@ -148,6 +148,17 @@ class Sync(Helpers):
         pulled = self.shoal("exec", "author", "--", "sh", "-c", "shoal-agent ws pull >/dev/null; cat f; ls").stdout
         self.assertEqual(pulled, LINES.replace("1", "one").replace("9", "nine") + "f\n")
 
+    def test_a_file_that_is_removed_after_a_pull_stays_removed(self):
+        self.start_with({"f": "base"})
+        self.create(workspace="w")
+        self.shoal("ws", "write", "w", "pulled", "x")
+        self.shoal("ws", "pull", "--agent", "box")
+        self.say("rm pulled; touch brief")
+        self.shoal("ws", "pull", "--agent", "box", "--resolution", "keep-both", code=2)
+        self.say("rm brief")
+        self.do("destroy")
+        self.assertEqual(self.exported(), {"f": "base"})
+
     def test_killing_the_broker_during_a_sync_leaves_the_old_state_or_the_new(self):
         self.start_with({"f": "base"})
         self.work("a", f"for n in $(seq 1500); do echo $n >$n; done; {GATE}")
