@@ -49,7 +49,7 @@ class Git(WorkspaceCase):
         self.ws("finish", branch="r", directory=str(copy))
         self.ws("write", area="state", agent="a", path="private", text="")
         result = self.shoal_json("ws export", "w", "--git-branch", "work")
-        self.assertEqual(sorted(reasons(result)), ["/hollow", "/vendor/lib"])
+        self.assertEqual(sorted(reasons(result)), ["/.runs", "/hollow", "/vendor/lib"])
         self.assertEqual(self.changes_on(root, "work"), ["M\ta", "M\tb"])
         self.assertEqual(git(main, "ls-tree", "--format=%(objectmode)", "work", "b", "vendor/lib"), "100755\n160000\n")
         self.assertEqual((survey(root, ()), (main / ".git/worktrees" / root.name / "index").read_bytes()), before)
@@ -67,6 +67,27 @@ class Git(WorkspaceCase):
         self.assertEqual(list(reasons(self.ws("export", gitBranch="work"))), ["/cache"])
         self.assertEqual(self.changes_on(root, "work"), ["M\tp/b.bat", "D\tp/gone", "A\tp/large"])
         self.assertEqual(git(root, "show", "work:p/b.bat"), "B\n")
+
+    def test_a_branch_follows_the_ignore_rules_as_the_work_has_them(self):
+        root = self.repository({".gitignore": "lib/\n", "old/.gitignore": "freed\n", "local/f": ""})
+        self.ws("import", directory=str(lay_out(root, {"local/.gitignore": ".gitignore\njunk\n"})))
+        self.ws("remove", path="old/.gitignore")
+        work = {".gitignore": "modules\n", ".venv/.gitignore": "*\n"}
+        for path in [*work, "lib/new.c", "old/freed", "modules/m", ".venv/v", "local/junk"]:
+            self.ws("write", path=path, text=work.get(path, path))
+        left_out = ["/.venv/.gitignore", "/.venv/v", "/local/junk", "/modules"]
+        self.assertEqual(list(reasons(self.ws("export", gitBranch="work"))), left_out)
+        self.assertEqual(
+            self.changes_on(root, "work"), ["M\t.gitignore", "A\tlib/new.c", "D\told/.gitignore", "A\told/freed"]
+        )
+
+    def test_what_a_branch_cannot_have_gets_a_notice(self):
+        root = self.repository({"f": "1"})
+        self.ws("import", directory=str(root))
+        copy = lay_out(self.begin_copy("r"), {"messages/inbox/view.py": "", ".gitmodules": ("link", "f"), "g": ""})
+        self.ws("finish", branch="r", directory=str(copy))
+        self.assertEqual(list(reasons(self.ws("export", gitBranch="work"))), ["/messages/inbox", "/.gitmodules"])
+        self.assertEqual(self.changes_on(root, "work"), ["A\tg"])
 
     def test_an_export_replaces_nothing_unasked(self):
         root = self.repository({"f": "1"})

@@ -149,6 +149,19 @@ void ignores_free(struct ignores *ignores)
     free(ignores);
 }
 
+static const struct ruled_directory *parent_of(struct ignores *ignores, const char *path);
+
+/* With the rules from above it alone. */
+static struct ruled_directory *add_directory(struct ignores *ignores, struct slice path)
+{
+    const char *name = arena_text(&ignores->arena, path);
+    struct ruled_directory *directory = arena_zeroed(&ignores->arena, sizeof *directory);
+    directory->is_ignored = *name && ignores_cover(ignores, name, true);
+    directory->rules = *name ? parent_of(ignores, name)->rules : ignores->general;
+    table_insert(&ignores->directories, &directory->entry, slice_of(name));
+    return directory;
+}
+
 static const struct ruled_directory *parent_of(struct ignores *ignores, const char *path)
 {
     size_t size = (size_t)(path_name(path) - path);
@@ -156,13 +169,17 @@ static const struct ruled_directory *parent_of(struct ignores *ignores, const ch
     struct ruled_directory *directory = table_find(&ignores->directories, key);
     if (directory)
         return directory;
-    const char *name = arena_text(&ignores->arena, key);
-    directory = arena_zeroed(&ignores->arena, sizeof *directory);
-    directory->is_ignored = *name && ignores_cover(ignores, name, true);
-    directory->rules = load(ignores, arena_format(&ignores->arena, "%s/%s/.gitignore", ignores->root, name), name,
-                            *name ? parent_of(ignores, name)->rules : ignores->general);
-    table_insert(&ignores->directories, &directory->entry, slice_of(name));
+    directory = add_directory(ignores, key);
+    const char *name = directory->entry.key.data;
+    directory->rules =
+        load(ignores, arena_format(&ignores->arena, "%s/%s/.gitignore", ignores->root, name), name, directory->rules);
     return directory;
+}
+
+void ignores_override(struct ignores *ignores, const char *path, struct slice text)
+{
+    struct ruled_directory *directory = add_directory(ignores, slice_of(path));
+    directory->rules = ignore_parse(text, path, directory->rules, &ignores->arena);
 }
 
 bool ignores_cover(struct ignores *ignores, const char *path, bool is_directory)

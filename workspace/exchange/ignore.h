@@ -29,5 +29,7 @@ struct ignores;
 struct ignores *ignores_new(git_repository *repository);
 /* Accepts NULL. */
 void ignores_free(struct ignores *ignores);
+/* Takes `text` for the .gitignore of the directory at `path`, before anything below that is asked about. */
+void ignores_override(struct ignores *ignores, const char *path, struct slice text);
 /* `path` is within the repository's working directory. */
 bool ignores_cover(struct ignores *ignores, const char *path, bool is_directory);

@@ -1,3 +1,5 @@
+#include <git2/sys/path.h>
+
 #include "workspace/exchange/ignore.h"
 #include "workspace/exchange/project.h"
 #include "workspace/store/blob.h"
@@ -92,6 +94,26 @@ static bool convert_file(struct exporting *exporting, struct versions at, struct
                              : objects_has(&exporting->target, &item->id) || copy_large(exporting, &blob, &item->id);
 }
 
+/* Rules that the work has not touched are read from disk, which also has those that ignore themselves. */
+static bool take_rules(struct exporting *exporting, const struct folder *work, const struct folder *imported)
+{
+    BLOB_AUTO struct blob blob = { 0 };
+    const struct folder_entry *now = folder_find(work, ".gitignore"), *before = folder_find(imported, ".gitignore");
+    struct item rules = now ? now->item : NO_ITEM;
+    if (item_equals(rules, before ? before->item : NO_ITEM))
+        return true;
+    if (item_is_file(rules) && !blob_open(&blob, exporting->export->objects, &rules.id))
+        return false;
+    ignores_override(exporting->ignores, buffer_text(&exporting->path), blob.content);
+    return true;
+}
+
+static bool is_gitmodules(const char *path)
+{
+    const char *name = path_name(path);
+    return git_path_is_gitfile(name, strlen(name), GIT_PATH_GITFILE_GITMODULES, GIT_PATH_FS_GENERIC) > 0;
+}
+
 static bool convert(struct exporting *exporting, struct versions at, struct item *item);
 
 static bool convert_directory(struct exporting *exporting, struct versions at, struct item *item)
@@ -99,7 +121,8 @@ static bool convert_directory(struct exporting *exporting, struct versions at, s
     struct objects *objects = exporting->export->objects;
     FOLDER_AUTO struct folder work = { 0 }, imported = { 0 }, kept = { 0 }, committed = { 0 }, result = { 0 };
     if (!folder_load(&work, objects, at.work) || !folder_load(&imported, objects, at.imported) ||
-        !folder_load(&kept, objects, at.kept) || !folder_load(&committed, &exporting->target, at.committed))
+        !folder_load(&kept, objects, at.kept) || !folder_load(&committed, &exporting->target, at.committed) ||
+        !take_rules(exporting, &work, &imported))
         return false;
     struct item items[4], converted;
     for (const char *name;
@@ -125,6 +148,8 @@ static bool convert(struct exporting *exporting, struct versions at, struct item
     if (at.work.mode && !at.imported.mode && !at.committed.mode &&
         ignores_cover(exporting->ignores, exporting->path.data, item_is_directory(at.work)))
         return notice(exporting, "left out, since the repository ignores it");
+    if (at.work.mode && !item_is_file(at.work) && is_gitmodules(exporting->path.data))
+        return notice(exporting, "left out, since git takes only a file by that name");
     if (item_has_blob(at.work))
         return convert_file(exporting, at, item);
     if (item_equals(at.work, empty_directory) && !item_is_directory(at.kept))

@@ -166,6 +166,15 @@ static bool run_import(struct workspace *workspace)
     return file >= 0 && (is_store ? import_store : import_tar)(workspace, file);
 }
 
+static enum walk_step notice_private(void *report, const struct change *change)
+{
+    if (!private_covers(change->path))
+        return WALK_ENTER;
+    report_notice(report, change->path,
+                  "left out, since the path is private to agents; an export to a directory has it");
+    return WALK_SKIP;
+}
+
 static bool export_branch(struct workspace *workspace, struct item root)
 {
     const struct inputs *inputs = &workspace->inputs;
@@ -180,7 +189,10 @@ static bool export_branch(struct workspace *workspace, struct item root)
                     "workspace '%s' was not imported from a git repository; export it to a directory", workspace->name);
     if ((inputs->repository.kind &&
          !read_host_path(workspace, inputs->repository, "repository", &project.repository)) ||
-        !private_view(workspace, root, "", &export.tree) || !project_export(&project, &export))
+        !private_view(workspace, root, "", &export.tree) ||
+        !changes_walk(&(struct walk){ &workspace->objects, notice_private, &workspace->report },
+                      (struct change){ "", export.tree, root }) ||
+        !project_export(&project, &export))
         return false;
     emit_text(workspace->result, "gitBranch", export.branch);
     emit_text(workspace->result, "commit", id_text(&export.commit, workspace->arena));
