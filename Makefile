@@ -47,7 +47,7 @@ $(BUILD)/hosted/%.o: %.c
 	$(CC) $(COMPILE) $(HOSTED) -c $< -o $@
 $(OUT)/musl/%.o: %.c
 	@mkdir -p $(@D)
-	musl-gcc $(COMPILE) $(SMALL) -c $< -o $@
+	musl-gcc $(COMPILE) $(SMALL) -flto -c $< -o $@
 $(OUT)/library/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(COMPILE) $(SMALL) -fPIC -c $< -o $@
@@ -62,7 +62,7 @@ $(BUILD)/bin/shoal: $(call hosted,broker/cli/main.c $(CORE))
 # It runs inside sandboxes, so it is static in every variant. The sanitizers get a twin of it for the tests to call.
 $(BUILD)/bin/shoal-agent: $(AGENT:%.c=$(OUT)/musl/%.o)
 	@mkdir -p $(@D)
-	musl-gcc -static -s -Wl,--gc-sections $^ -o $@
+	musl-gcc $(SMALL) -flto=auto -static -s -Wl,--gc-sections $^ -o $@
 $(BUILD)/tests/shoal-agent: $(call hosted,$(AGENT))
 	@mkdir -p $(@D)
 	$(CC) $(HOSTED) $^ -pthread -o $@

@@ -2,6 +2,7 @@
 #include "broker/call.h"
 #include "broker/secrets.h"
 #include "common/sandbox_files.h"
+#include "session/turn.h"
 
 static bool authenticate(struct call *call)
 {
@@ -89,7 +90,10 @@ static bool attend_to_sandbox(struct call *call)
 {
     struct member *member = call->member;
     unsigned flags = call->method->flags;
-    if ((flags & METHOD_WRITES && !(flags & METHOD_POLLS)) || call->args.wait.value || call->args.timeout.value)
+    bool is_work =
+        (flags & METHOD_WRITES && !(flags & METHOD_POLLS)) || call->args.wait.value || call->args.timeout.value;
+    /* A driver is always waiting for news, so only its turns count. */
+    if (member_is_driven(member) ? member_is_in_turn(member) : is_work)
         member->active_ms = call->session->now_ms;
     return !(flags & METHOD_WRITES && member->flags & FLAG_HAS_SECRETS && member_has_sandbox(member)) ||
            secrets_redact(call, member);

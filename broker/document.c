@@ -315,3 +315,11 @@ bool document_store(const struct document *document, const struct item *item, co
             return false;
     return true;
 }
+
+struct words words_joined(struct words first, struct words second, struct arena *arena)
+{
+    struct words both = { 0 };
+    words_add_all(&both, first.items, arena);
+    words_add_all(&both, second.items, arena);
+    return both;
+}

@@ -36,6 +36,9 @@ bool document_blame(const struct document *document, const struct node *node, st
 #define document_fail(document, node, error, ...)                                                                      \
     (error_set(error, STATUS_INVALID_PARAMS, __VA_ARGS__), document_blame(document, node, error), false)
 
+/* A new list of both, as when one layer of settings adds to another. */
+struct words words_joined(struct words first, struct words second, struct arena *arena);
+
 bool node_is_null(const struct node *node);
 /* Adds the node as a JSON element. Numbers that JSON allows keep their spelling. */
 void node_emit(const struct node *node, struct buffer *out);

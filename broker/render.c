@@ -4,6 +4,7 @@
 #include "common/clock.h"
 #include "common/emit.h"
 #include "providers/plan.h"
+#include "session/turn.h"
 
 void render_reason(const struct member *member, struct buffer *out)
 {
@@ -52,7 +53,15 @@ void render_mailbox(const struct room *room, const struct member *member, struct
         emit_number(out, "oldestUnseenMs", greater(room->session->now_ms, oldest_ms) - oldest_ms);
 }
 
-static const char *state_of(const struct member *member)
+static const char *turn_state_of(const struct session *session, const struct member *member)
+{
+    const struct tally *tally = &member->turns.tally;
+    if (member_awaits_person(session, member))
+        return "waiting";
+    return tally->flags & TURN_IDLE ? "idle" : tally->turns ? "working" : "starting";
+}
+
+static const char *state_of(const struct session *session, const struct member *member)
 {
     if (member->phase == PHASE_ENDED)
         return "ended";
@@ -60,6 +69,8 @@ static const char *state_of(const struct member *member)
         return "asleep";
     if (member->completion.is_final)
         return "completed";
+    if (member_is_driven(member) && member->phase == PHASE_RUNNING)
+        return turn_state_of(session, member);
     return member->phase == PHASE_STARTING ? "starting" : member->phase == PHASE_RUNNING ? "running" : "registered";
 }
 
@@ -69,7 +80,7 @@ void render_agent(const struct room *room, const struct member *member, struct b
     emit_open(out, NULL, '{');
     emit_string(out, "name", member->name);
     emit_string(out, "sandboxId", member->sandbox_id);
-    emit_text(out, "state", state_of(member));
+    emit_text(out, "state", state_of(room->session, member));
     emit_boolean(out, "connected", seat && !list_is_empty(&seat->peers));
     emit_string_if(out, "provider", member->provider);
     emit_string_if(out, "parent", member->parent);
@@ -79,6 +90,11 @@ void render_agent(const struct room *room, const struct member *member, struct b
     emit_number(out, "ageMs",
                 greater(member->ended_ms ?: room->session->now_ms, member->joined_ms) - member->joined_ms);
     render_mailbox(room, member, out);
+    if (member_is_driven(member)) {
+        emit_open(out, "usage", '{');
+        turns_emit(&member->turns.tally, out);
+        emit_close(out, '}');
+    }
     if (member->completion.is_final)
         render_completion(member, "completion", out);
     if (member->phase == PHASE_ENDED)
@@ -111,4 +127,6 @@ void render_sandbox(const struct member *member, struct buffer *out)
     emit_time(out, "endedAt", member->ended_ms);
     render_reason(member, out);
     emit_string_if(out, "summary", member->completion.summary);
+    if (member->turns.collected.size)
+        emit_raw(out, "collected", member->turns.collected);
 }

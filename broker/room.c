@@ -58,6 +58,8 @@ static unsigned changes_of(enum record_type type)
     case RECORD_CLOSED ... RECORD_UNREGISTERED:
     case RECORD_SETTLED:
         return ~0u;
+    case RECORD_TURNS:
+        return 1u << CHANGE_AGENTS;
     case RECORD_SEEN ... RECORD_DROPPED:
         return 1u << CHANGE_RECEIPTS;
     case RECORD_TASK_ADDED ... RECORD_QUEUE_DELETED:

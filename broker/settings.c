@@ -64,8 +64,10 @@ static bool read_file(struct settings *settings, struct arena *arena, struct err
     for (size_t index = 0; index < root->count; index++) {
         const struct option_row *row = options_find(settings_rows, root->items[index].key->text);
         struct settings overridden = { 0 };
-        if (!document_store(&document, &root->items[index], settings_rows, "",
-                            row && is_set(row, settings) ? &overridden : settings, error))
+        bool is_adapters = strcasecmp(root->items[index].key->text.data, "adapters") == 0;
+        if (is_adapters ? !adapters_read(&document, root->items[index].value, &settings->adapters, error)
+                        : !document_store(&document, &root->items[index], settings_rows, ", adapters",
+                                          row && is_set(row, settings) ? &overridden : settings, error))
             return false;
     }
     return true;

@@ -1,6 +1,7 @@
 /* What `shoal serve` can be told, by flag or by configuration file. Flags win. */
 #pragma once
 
+#include "broker/adapters.h"
 #include "common/options.h"
 #include "session/session.h"
 
@@ -20,6 +21,7 @@ struct settings {
     /* Filled in by settings_resolve. */
     enum durability durability;
     struct session_limits limits;
+    struct adapters adapters; /* Those of the configuration file. */
 };
 
 extern const struct option_row settings_rows[];

@@ -198,8 +198,8 @@ static bool prepare(struct launch *launch, int *started, struct error *error)
            find_snapshot(launch, error) && write_owner(launch, error) && directory_make(launch->files, error) &&
            (!provider->start || directory_make(SANDBOX_PATH(sandbox, LINK_DIRECTORY), error)) &&
            launch_open_network(launch, error) && launch_gather_files(launch, &skills, error) &&
-           sync_prepare(launch, skills, error) && provider->prepare(launch, error) &&
-           open_descriptors(launch, skills, started, error);
+           launch_provide_agent(launch, error) && sync_prepare(launch, skills, error) &&
+           provider->prepare(launch, error) && open_descriptors(launch, skills, started, error);
 }
 
 bool sandbox_start(const struct sandbox *sandbox, const struct order *order, struct error *error)

@@ -72,6 +72,15 @@ int launch_open_mount(const struct launch *launch, const struct mount *mount, co
 /* Whether the sandbox has a network namespace of its own. */
 bool launch_has_own_network(const struct launch *launch);
 
-/* The steps of sandbox_start: launch_files.c and launch_network.c. */
+/* The steps of sandbox_start: launch_files.c, launch_network.c and launch_agent.c. */
 bool launch_gather_files(struct launch *launch, struct words *skills, struct error *error);
 bool launch_open_network(struct launch *launch, struct error *error);
+bool launch_provide_agent(struct launch *launch, struct error *error);
+
+/* What the steps share. */
+void launch_set_variable(struct launch *launch, const char *name, const char *value);
+void launch_show(struct launch *launch, struct shown shown);
+/* Read-only. */
+void launch_show_own(struct launch *launch, const char *host, const char *guest);
+/* Refuses a place that the sandbox needs for itself. */
+bool launch_show_asked(struct launch *launch, struct shown shown, struct error *error);

@@ -31,7 +31,7 @@ int launch_open_mount(const struct launch *launch, const struct mount *mount, co
 }
 
 /* An outer mount goes before those within it, or it would hide them. */
-static void show(struct launch *launch, struct shown shown)
+void launch_show(struct launch *launch, struct shown shown)
 {
     BUFFER_PUSH(&launch->shown, shown);
     struct shown *all = BUFFER_ITEMS(&launch->shown, struct shown);
@@ -41,15 +41,15 @@ static void show(struct launch *launch, struct shown shown)
     all[index] = shown;
 }
 
-static void show_own(struct launch *launch, const char *host, const char *guest)
+void launch_show_own(struct launch *launch, const char *host, const char *guest)
 {
-    show(launch, (struct shown){ { host, guest, true } });
+    launch_show(launch, (struct shown){ { host, guest, true } });
 }
 
-static bool show_asked(struct launch *launch, struct shown shown, struct error *error)
+bool launch_show_asked(struct launch *launch, struct shown shown, struct error *error)
 {
     const char *guest = shown.mount.guest;
-    show(launch, shown);
+    launch_show(launch, shown);
     return (!path_is_within(GUEST_ROOT, guest) && !path_is_within(guest, GUEST_ROOT) &&
             !path_is_within(guest, "/proc")) ||
            fail(error, STATUS_FORBIDDEN, "cannot mount at %s, which the sandbox needs for itself", guest);
@@ -62,7 +62,7 @@ static bool show_volume(struct launch *launch, struct mount mount, struct error 
         !shelf_find(&volume, launch->order->provider, error))
         return false;
     mount.host = arena_format(launch->arena, "%s/" SHELF_FILES, volume.directory);
-    return show_asked(launch, (struct shown){ mount, volume.name }, error);
+    return launch_show_asked(launch, (struct shown){ mount, volume.name }, error);
 }
 
 /* A copy, so that the registry can change while the sandbox runs. */
@@ -79,7 +79,7 @@ static bool show_skill(struct launch *launch, const char *wanted, struct words *
     if (words_have(*names, name))
         return true;
     words_add(names, name, launch->arena);
-    show_own(launch, copy, arena_format(launch->arena, GUEST_SKILLS "/%s", name));
+    launch_show_own(launch, copy, arena_format(launch->arena, GUEST_SKILLS "/%s", name));
     return directory_make(shelf, error) && tree_copy(source, copy, error);
 }
 
@@ -87,15 +87,15 @@ bool launch_gather_files(struct launch *launch, struct words *skills, struct err
 {
     const struct plan *plan = launch->plan;
     const char *link = SANDBOX_PATH(launch->sandbox, LINK_DIRECTORY);
-    show_own(launch, launch->agent_program, GUEST_AGENT);
+    launch_show_own(launch, launch->agent_program, GUEST_AGENT);
     /* The directory rather than the socket, so that a restarted broker's new socket appears in it. */
     if (*launch->order->token)
-        show_own(launch, arena_format(launch->arena, "%s/" BROKER_SOCKET_DIRECTORY, launch->sandbox->data_dir),
-                 GUEST_SOCKETS);
+        launch_show_own(launch, arena_format(launch->arena, "%s/" BROKER_SOCKET_DIRECTORY, launch->sandbox->data_dir),
+                        GUEST_SOCKETS);
     if (access(link, F_OK) == 0)
-        show_own(launch, link, GUEST_LINK);
+        launch_show_own(launch, link, GUEST_LINK);
     for (size_t index = 0; index < plan->mount_count; index++)
-        if (!show_asked(launch, (struct shown){ plan->mounts[index], .is_the_users = true }, error))
+        if (!launch_show_asked(launch, (struct shown){ plan->mounts[index], .is_the_users = true }, error))
             return false;
     for (size_t index = 0; index < plan->volume_count; index++)
         if (!show_volume(launch, plan->volumes[index], error))

@@ -20,7 +20,7 @@ bool launch_has_own_network(const struct launch *launch)
     return launch->order->provider->capabilities & CAN_ISOLATE && !plan_has_host_network(launch->plan);
 }
 
-static void set_variable(struct launch *launch, const char *name, const char *value)
+void launch_set_variable(struct launch *launch, const char *name, const char *value)
 {
     words_add(&launch->identity, arena_format(launch->arena, "%s=%s", name, value), launch->arena);
 }
@@ -58,21 +58,11 @@ static void introduce_broker(struct launch *launch)
         { "SANDBANK_AUTH_TOKEN", order->token },
     };
     for (size_t index = 0; index < COUNT_OF(variables); index++)
-        set_variable(launch, variables[index][0], variables[index][1]);
+        launch_set_variable(launch, variables[index][0], variables[index][1]);
     if (launch->plan->workspace.name)
-        set_variable(launch, "SHOAL_WORKSPACE", launch->plan->workspace.name);
+        launch_set_variable(launch, "SHOAL_WORKSPACE", launch->plan->workspace.name);
     if (launch_has_own_network(launch))
         forward_to_socket(launch, BROKER_PORT, socket);
-}
-
-/* ANTHROPIC_API_KEY gives ANTHROPIC_BASE_URL, as the programs that read the one expect. */
-static const char *url_variable_of(const char *name, struct arena *arena)
-{
-    static const char *const suffixes[] = { "_API_KEY", "_AUTH_TOKEN", "_TOKEN", "_KEY", "" };
-    size_t size = strlen(name), index = 0;
-    while (size < strlen(suffixes[index]) || strcmp(name + size - strlen(suffixes[index]), suffixes[index]) != 0)
-        index++;
-    return arena_format(arena, "%.*s_BASE_URL", (int)(size - strlen(suffixes[index])), name);
 }
 
 static size_t bind_secrets(struct launch *launch, struct gateway_binding *bindings)
@@ -84,7 +74,7 @@ static size_t bind_secrets(struct launch *launch, struct gateway_binding *bindin
         random_hex(digits, sizeof digits - 1);
         const char *shown =
             secret->upstream ? arena_format(launch->arena, "shoal-placeholder-%s", digits) : secret->value;
-        set_variable(launch, secret->name, shown);
+        launch_set_variable(launch, secret->name, shown);
         if (secret->upstream)
             bindings[count++] = (struct gateway_binding){ secret->name, secret->value, shown, secret->upstream };
     }
@@ -96,8 +86,8 @@ static void introduce_gateway(struct launch *launch, const struct gateway_plan *
     const char *url = loopback_url(launch, port);
     for (const struct gateway_binding *binding = plan->bindings; binding < plan->bindings + plan->binding_count;
          binding++)
-        set_variable(launch, url_variable_of(binding->name, launch->arena),
-                     arena_format(launch->arena, "%s/%s", url, binding->name));
+        launch_set_variable(launch, plan_url_variable(binding->name, launch->arena),
+                            arena_format(launch->arena, "%s/%s", url, binding->name));
     if (launch_has_own_network(launch))
         forward_to_socket(launch, port, GUEST_LINK "/" GATEWAY_SOCKET);
     if (!plan->hosts.count)
@@ -111,7 +101,7 @@ static void introduce_gateway(struct launch *launch, const struct gateway_plan *
                                          { "no_proxy", "localhost,127.0.0.1,::1" },
                                          { "NODE_USE_ENV_PROXY", "1" } };
     for (size_t index = 0; index < COUNT_OF(variables); index++)
-        set_variable(launch, variables[index][0], variables[index][1]);
+        launch_set_variable(launch, variables[index][0], variables[index][1]);
 }
 
 static int listen_for_gateway(struct launch *launch, unsigned *port, struct error *error)

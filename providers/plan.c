@@ -343,6 +343,8 @@ bool plan_read(struct json object, struct plan *plan, struct arena *arena, struc
                            .snapshot = members.snapshot,
                            .user = members.user,
                            .network = members.network };
+    if (scan_get(object, "driven").kind == KIND_OBJECT)
+        scan_document(slice_of(arena_text(arena, scan_get(object, "driven").text)), &plan->driven);
     return (members.command.kind <= KIND_NULL || plan_read_command(members.command, &plan->command, arena, error)) &&
            plan_read_environment(members.environment, &plan->environment, arena, error) &&
            read_lists(&reader, &members) && (!members.resources.kind || read_resources(&reader, members.resources)) &&
@@ -364,4 +366,13 @@ const char *plan_branch_name(struct slice name, struct slice sandbox_id, struct 
     for (char *letter = branch; *letter; letter++)
         *letter = strchr(letter == branch ? LETTERS DIGITS : LETTERS DIGITS "-", *letter) ? *letter : '_';
     return branch;
+}
+
+const char *plan_url_variable(const char *name, struct arena *arena)
+{
+    static const char *const suffixes[] = { "_API_KEY", "_AUTH_TOKEN", "_TOKEN", "_KEY", "" };
+    size_t size = strlen(name), index = 0;
+    while (size < strlen(suffixes[index]) || strcmp(name + size - strlen(suffixes[index]), suffixes[index]) != 0)
+        index++;
+    return arena_format(arena, "%.*s_BASE_URL", (int)(size - strlen(suffixes[index])), name);
 }

@@ -45,6 +45,7 @@ struct plan {
     const char *network; /* "none" or "host" */
     struct words hosts, skills;
     struct resources resources;
+    struct json driven; /* For an agent with an adapter: what the broker made of that. No caller can give it. */
     struct workspace_use workspace;
     struct mount mounts[MOUNTS_MAX], volumes[VOLUMES_MAX];
     struct port ports[PORTS_MAX];
@@ -63,6 +64,8 @@ void plan_describe(const struct plan *plan, struct buffer *out);
 bool plan_confine(struct plan *plan, const struct plan *parent, struct error *error);
 
 struct words plan_secret_values(const struct plan *plan, struct arena *arena);
+/* ANTHROPIC_API_KEY gives ANTHROPIC_BASE_URL, as the programs that read the one expect. */
+const char *plan_url_variable(const char *name, struct arena *arena);
 
 /* The branch of its workspace on which a sandbox works. */
 const char *plan_branch_name(struct slice name, struct slice sandbox_id, struct arena *arena);

@@ -31,6 +31,9 @@ void members_clear(struct session *session);
 void members_cancel(struct session *session);
 struct member *member_add(struct session *session, struct slice name, enum phase phase);
 
+void turns_apply(struct session *session, const struct record *record);
+void turns_save(const struct session *session, struct snapshot *snapshot);
+
 void mailbox_apply_message(struct session *session, const struct record *record);
 void mailbox_apply_kept(struct session *session, const struct record *record);
 void mailbox_apply_progress(struct session *session, const struct record *record);
@@ -39,6 +42,8 @@ void mailbox_clear(struct session *session, struct member *member);
 /* The slot with this id in any lane, or NULL. */
 struct slot *mailbox_find(struct member *member, uint64_t id, struct lane **lane);
 void mail_tick(struct session *session);
+/* Writes to a member as the broker, unless it has gone. */
+void mail_notify(struct session *session, struct slice name, const char *type, struct buffer *payload);
 /* Counts a failed try against a message, and parks it at the limit. */
 void mail_strike(struct session *session, struct member *member, uint64_t id);
 /* Tells senders of mail that `member` will not read, because it "ended" or was "unregistered". */

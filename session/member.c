@@ -5,6 +5,7 @@
 
 #include "common/memory.h"
 #include "session/internal.h"
+#include "session/turn.h"
 
 enum {
     NAMES_LISTED_SIZE = 300,
@@ -84,21 +85,25 @@ struct member *member_register(struct session *session, struct slice name, struc
 
 struct member *member_spawn(struct session *session, const struct spawn *spawn)
 {
-    return join(session, &(struct record){ .type = RECORD_SPAWNED,
-                                           .name = spawn->name,
-                                           .key = spawn->sandbox_id,
-                                           .label = spawn->provider,
-                                           .value = spawn->plan,
-                                           .target = spawn->parent,
-                                           .count = 1,
-                                           .limit = spawn->attempts_max,
-                                           .deadline_ms = spawn->deadline_ms,
-                                           .duration_ms = spawn->idle_ms,
-                                           .detail = spawn->description,
-                                           .flags = (spawn->may_spawn ? FLAG_MAY_SPAWN : 0) |
-                                                    (spawn->has_secrets ? FLAG_HAS_SECRETS : 0) |
-                                                    (spawn->has_workspace ? FLAG_HAS_WORKSPACE : 0) |
-                                                    (spawn->has_no_command ? FLAG_HAS_NO_COMMAND : 0) });
+    struct member *member =
+        join(session, &(struct record){ .type = RECORD_SPAWNED,
+                                        .name = spawn->name,
+                                        .key = spawn->sandbox_id,
+                                        .label = spawn->provider,
+                                        .value = spawn->plan,
+                                        .target = spawn->parent,
+                                        .count = 1,
+                                        .limit = spawn->attempts_max,
+                                        .deadline_ms = spawn->deadline_ms,
+                                        .duration_ms = spawn->idle_ms,
+                                        .detail = spawn->description,
+                                        .flags = (spawn->may_spawn ? FLAG_MAY_SPAWN : 0) |
+                                                 (spawn->has_secrets ? FLAG_HAS_SECRETS : 0) |
+                                                 (spawn->has_workspace ? FLAG_HAS_WORKSPACE : 0) |
+                                                 (spawn->has_no_command ? FLAG_HAS_NO_COMMAND : 0) });
+    if (spawn->tally.flags)
+        turn_enlist(session, member, spawn);
+    return member;
 }
 
 /* Lets others go on without waiting for an agent that has stopped working. */
@@ -132,17 +137,23 @@ static bool may_restart(const struct session *session, const struct member *memb
 
 void member_complete(struct session *session, struct member *member, struct slice status, struct slice summary)
 {
+    member_conclude(session, member, status, SLICE("reported"), summary);
+}
+
+void member_conclude(struct session *session, struct member *member, struct slice status, struct slice reason,
+                     struct slice summary)
+{
     if (member->completion.time_ms)
         return;
-    session_commit(session,
-                   &(struct record){ .type = RECORD_COMPLETED,
-                                     .name = member->name,
-                                     .label = status,
-                                     .value = summary,
-                                     .key = SLICE("reported"),
-                                     .flags = may_restart(session, member, status) || member->flags & FLAG_HAS_WORKSPACE
-                                                  ? 0
-                                                  : FLAG_SETTLES });
+    /* A driven agent has its turn to finish, and then its cost and its files to hand in. */
+    bool settles =
+        !may_restart(session, member, status) && !(member->flags & FLAG_HAS_WORKSPACE) && !member_is_driven(member);
+    session_commit(session, &(struct record){ .type = RECORD_COMPLETED,
+                                              .name = member->name,
+                                              .label = status,
+                                              .value = summary,
+                                              .key = reason,
+                                              .flags = settles ? FLAG_SETTLES : 0 });
     /* This is the only end that Shoal learns of for an agent it did not spawn. */
     if (!member_is_spawned(member))
         release_holdings(session, member);
@@ -151,8 +162,8 @@ void member_complete(struct session *session, struct member *member, struct slic
 bool member_awaits_settling(const struct session *session, const struct member *member)
 {
     const struct completion *completion = &member->completion;
-    return member->flags & FLAG_HAS_WORKSPACE && completion->time_ms && !completion->is_final &&
-           !may_restart(session, member, completion->status);
+    return member->flags & FLAG_HAS_WORKSPACE && !member_is_driven(member) && completion->time_ms &&
+           !completion->is_final && !may_restart(session, member, completion->status);
 }
 
 static void fail_merge(struct session *session, const struct member *member, struct slice failure)

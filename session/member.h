@@ -3,6 +3,7 @@
 
 #include "session/lane.h"
 #include "session/session.h"
+#include "session/turn_state.h"
 
 enum phase {
     PHASE_ORCHESTRATOR,
@@ -51,6 +52,7 @@ struct member {
     enum phase phase;
     struct mailbox mailbox;
     struct completion completion;
+    struct turn_state turns;
 
     /* Spawned agents only. */
     struct slice provider, plan, description, parent, stop_reason;
@@ -66,6 +68,9 @@ struct spawn {
     struct slice plan;        /* Opaque here: what the provider needs, sealed by the host. */
     struct slice description; /* The same for the part that may be shown, in clear. */
     uint64_t attempts_max, deadline_ms, idle_ms;
+    /* For a driven agent. The prompt is JSON, and becomes its first message. */
+    struct tally tally;
+    struct slice prompt;
     bool may_spawn, has_secrets, has_workspace, has_no_command;
 };
 
@@ -103,6 +108,9 @@ void member_unregister(struct session *session, struct member *member);
 
 /* The rest are safe to repeat, and ignore news of an attempt that is over. */
 void member_complete(struct session *session, struct member *member, struct slice status, struct slice summary);
+/* The same, for a reason other than the agent's own report. */
+void member_conclude(struct session *session, struct member *member, struct slice status, struct slice reason,
+                     struct slice summary);
 void member_started(struct session *session, struct member *member, uint64_t attempt);
 void member_change(struct session *session, struct member *member, uint64_t attempt, bool is_asleep,
                    uint64_t deadline_ms);

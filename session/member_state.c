@@ -32,6 +32,8 @@ static void remove_member(struct session *session, struct member *member)
                               &member->description, &member->parent,     &member->stop_reason, &member->ending.reason };
     for (size_t index = 0; index < COUNT_OF(owned); index++)
         slice_free(owned[index]);
+    slice_free(&member->turns.last_words);
+    slice_free(&member->turns.collected);
     free(member);
 }
 

@@ -11,9 +11,9 @@ enum {
 };
 
 /* A notice passes a mailbox's limits. There is at most one for each message that its recipient sent. */
-static void notify(struct session *session, struct slice sender, const char *type, struct buffer *payload)
+void mail_notify(struct session *session, struct slice name, const char *type, struct buffer *payload)
 {
-    const struct member *member = member_find(session, sender);
+    const struct member *member = member_find(session, name);
     if (!member || member->phase == PHASE_ENDED)
         return;
     session_commit(session, &(struct record){ .type = RECORD_MESSAGE,
@@ -46,7 +46,7 @@ void mail_strike(struct session *session, struct member *member, uint64_t id)
     emit_number(&payload, "deliveries", deliveries);
     emit_close(&payload, '}');
     if (!(message->flags & FLAG_SYSTEM))
-        notify(session, message->from, "shoal.dead_letter", &payload);
+        mail_notify(session, message->from, "shoal.dead_letter", &payload);
 }
 
 /* What one sender has left unread in a mailbox. */
@@ -88,7 +88,7 @@ void mail_report_unread(struct session *session, struct member *member, const ch
         emit_string(&unread->payload, "to", member->name);
         emit_text(&unread->payload, "reason", why);
         emit_close(&unread->payload, '}');
-        notify(session, unread->entry.key, "shoal.undelivered", &unread->payload);
+        mail_notify(session, unread->entry.key, "shoal.undelivered", &unread->payload);
         buffer_fini(&unread->payload);
         free(unread);
     }

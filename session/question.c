@@ -6,6 +6,7 @@
 #include "common/clock.h"
 #include "common/memory.h"
 #include "session/internal.h"
+#include "session/turn.h"
 
 enum {
     CLOSED_KEPT_MAX = 1000,
@@ -72,6 +73,7 @@ bool question_answer(struct session *session, uint64_t id, struct slice answerer
     varint_append(&ids, id);
     if (asked)
         mail_acknowledge(session, asked, buffer_slice(&ids));
+    turn_mail_answer(session, question);
     return true;
 }
 

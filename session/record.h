@@ -53,6 +53,7 @@ enum record_type {
     RECORD_NOTED,           /* label: the event's type; name; value: data */
     RECORD_SANDBOX_CHANGED, /* name; flags; deadline_ms */
     RECORD_SETTLED,         /* name; flags. The work of an agent that had reported is stored. */
+    RECORD_TURNS,           /* name; value: its tally, as varints; detail: last words; key: collected */
     RECORD_TYPE_END,
 };
 

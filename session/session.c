@@ -69,6 +69,7 @@ static void (*const appliers[RECORD_TYPE_END])(struct session *session, const st
     [RECORD_KEPT_HISTORY] = apply_to_session,
     [RECORD_NOTED] = apply_to_session,
     [RECORD_SANDBOX_CHANGED... RECORD_SETTLED] = member_apply,
+    [RECORD_TURNS] = turns_apply,
 };
 
 static void apply(struct session *session, const struct record *record)

@@ -93,6 +93,7 @@ struct snapshot *snapshot_take(const struct session *session)
     table_init(&snapshot->broadcasts);
     save_session(session, snapshot);
     members_save(session, snapshot);
+    turns_save(session, snapshot);
     context_save(session, snapshot);
     tasks_save(session, snapshot);
     questions_save(session, snapshot);

@@ -11,8 +11,8 @@
 
 bool check_command_given(struct invocation *invocation)
 {
-    return invocation->command_words.count ||
-           fail(error_of(invocation), STATUS_INVALID_PARAMS, "give the command to run after --");
+    return invocation->command_words.count || invocation->flags.agent.adapter ||
+           fail(error_of(invocation), STATUS_INVALID_PARAMS, "give the command to run after --, or an --agent");
 }
 
 bool print_spawned(struct invocation *invocation)
@@ -43,6 +43,13 @@ static const char *duration_text(struct json object, const char *key, struct are
     return scan_get(object, key).kind ? units_describe_duration(scan_number(scan_get(object, key)), arena) : "-";
 }
 
+static const char *describe_usage(struct json usage, struct arena *arena)
+{
+    const char *cost = member_text(usage, "cost", arena);
+    return usage.kind ? arena_format(arena, "%s%s%s", member_text(usage, "turns", arena), *cost ? ", $" : "", cost)
+                      : "-";
+}
+
 static bool run_ps(struct invocation *invocation)
 {
     if (!invoke(invocation, "session.get"))
@@ -53,13 +60,15 @@ static bool run_ps(struct invocation *invocation)
     }
     struct sheet sheet = { 0 };
     struct arena *arena = &sheet.arena;
-    SHEET_ROW(&sheet, "AGENT", "STATE", "PROVIDER", "AGE", "CONNECTED", "MAIL", "OLDEST UNSEEN", "RESULT");
+    SHEET_ROW(&sheet, "AGENT", "STATE", "PROVIDER", "AGE", "CONNECTED", "MAIL", "OLDEST UNSEEN", "TURNS", "RESULT");
     SCAN_EACH (entry, scan_get(invocation->result, "agents")) {
         struct json agent = entry.value, completion = scan_get(agent, "completion");
-        SHEET_ROW(&sheet, member_text(agent, "name", arena), member_text(agent, "state", arena),
-                  member_text(agent, "provider", arena), duration_text(agent, "ageMs", arena),
-                  scan_is_true(scan_get(agent, "connected")) ? "yes" : "no", member_text(agent, "mail", arena),
-                  duration_text(agent, "oldestUnseenMs", arena),
+        const char *state = member_text(agent, "state", arena);
+        SHEET_ROW(&sheet, member_text(agent, "name", arena),
+                  strcmp(state, "waiting") == 0 ? "waiting on a person" : state, member_text(agent, "provider", arena),
+                  duration_text(agent, "ageMs", arena), scan_is_true(scan_get(agent, "connected")) ? "yes" : "no",
+                  member_text(agent, "mail", arena), duration_text(agent, "oldestUnseenMs", arena),
+                  describe_usage(scan_get(agent, "usage"), arena),
                   completion.kind ? arena_format(arena, "%s (%s)", member_text(completion, "status", arena),
                                                  describe_reason(completion, arena))
                                   : "");
@@ -70,13 +79,15 @@ static bool run_ps(struct invocation *invocation)
 
 bool wait_is_over(struct json result)
 {
-    return !scan_count(scan_get(result, "pending"));
+    return !scan_count(scan_get(result, "pending")) || scan_get(result, "idle").kind;
 }
 
 int wait_exit_code(struct json result)
 {
     if (!wait_is_over(result))
         return EXIT_TIMEOUT;
+    if (scan_get(result, "idle").kind)
+        return EXIT_FAILED;
     SCAN_EACH (entry, scan_get(result, "completions"))
         if (!scan_string_is(scan_get(entry.value, "status"), SLICE("success")))
             return EXIT_FAILED;
@@ -87,6 +98,7 @@ static bool run_wait(struct invocation *invocation)
 {
     if (invocation->operands.count)
         words_emit(invocation->operands, "names", &invocation->params);
+    emit_boolean(&invocation->params, "untilIdle", true);
     if (!invoke_until(invocation, "session.wait", "timeoutMs", deadline_of(invocation->flags.timeout, CLOCK_NEVER),
                       wait_is_over))
         return false;

@@ -14,6 +14,13 @@ enum exit_code {
     EXIT_INTERRUPTED = 130,
 };
 
+/* --agent, and what goes with it. */
+struct agent_flags {
+    const char *adapter, *prompt, *prompt_file, *cost, *prices;
+    struct number turns, replies;
+    struct words collected;
+};
+
 /* The options of all commands. Those that a command's table does not name stay zero. */
 struct flags {
     bool json, steer, follow, raw, replace, dry_run;
@@ -24,6 +31,7 @@ struct flags {
     struct number memory, processes, idle_timeout;
     struct words environment, mounts, grants, dependencies, secrets, volumes, skills, hosts, ports;
     struct workspace_flags workspace;
+    struct agent_flags agent;
 };
 
 #define FLAG_AT(member) offsetof(struct flags, member)

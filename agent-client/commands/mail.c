@@ -53,6 +53,9 @@ static bool post(struct invocation *invocation, bool is_broadcast)
     if (!add_payload(invocation, "payload", 1u + !is_broadcast) ||
         !invoke(invocation, is_broadcast ? "message.broadcast" : "message.send"))
         return false;
+    const char *warning = member_text(invocation->result, "warning", &invocation->arena);
+    if (*warning)
+        fprintf(stderr, "%s: %s\n", invocation->program->name, warning);
     uint64_t id = scan_number(scan_get(invocation->result, "id"));
     return (strcmp(until, "stored") == 0 || await_receipt(invocation, id, until)) && print_done(invocation);
 }

@@ -95,6 +95,14 @@ static const struct {
     { "question.asked", "from", "asks {to} (question {id}): {payload}" },
     { "question.closed", "to", "question {id} closed: {payload}{failure}" },
     { "topic.published", "from", "published {topic} {payload}" },
+    { "turn.started", "name", "turn {turn}, for {ids}" },
+    { "turn.text", "name", "says: {text}" },
+    { "turn.tool_call", "name", "calls {tool} {input}" },
+    { "turn.tool_result", "name", "gets: {text}" },
+    { "turn.warning", "name", "warning: {text}" },
+    { "turn.ended", "name", "turn {turn} ended" },
+    { "team.idle", "", "everyone is idle and no mail is pending" },
+    { "team.reply_loop", "", "{from} and {to} are past {maxReplies} replies in a row; parked {parked}" },
 
     { "gap", "", "events {firstMissing} to {lastMissing} are no longer kept" },
 };
@@ -108,7 +116,8 @@ static const char *fill_placeholder(struct json event, const char *key, struct a
     bool is_value = strstr("payload value outcome summary", key) && scan_get(event, "omittedBytes").kind;
     if (is_value)
         return arena_format(arena, "(%s bytes)", member_text(event, "omittedBytes", arena));
-    return abridge(member_text(event, key, arena), DETAIL_SIZE_MAX, arena);
+    return abridge(member_text(scan_get(event, key).kind ? event : scan_get(event, "data"), key, arena),
+                   DETAIL_SIZE_MAX, arena);
 }
 
 void print_event(struct json event)
@@ -139,13 +148,16 @@ void print_completions(struct json wait_result)
 {
     struct sheet sheet = { 0 };
     struct arena *arena = &sheet.arena;
+    bool is_idle = scan_get(wait_result, "idle").kind;
     SHEET_ROW(&sheet, "AGENT", "STATUS", "REASON", "SUMMARY");
     SCAN_EACH (entry, scan_get(wait_result, "completions"))
         SHEET_ROW(&sheet, member_text(entry.value, "sandboxName", arena), member_text(entry.value, "status", arena),
                   describe_reason(entry.value, arena), member_text(entry.value, "summary", arena));
     SCAN_EACH (entry, scan_get(wait_result, "pending"))
-        SHEET_ROW(&sheet, scan_text(entry.value, arena), "pending", "", "");
+        SHEET_ROW(&sheet, scan_text(entry.value, arena), is_idle ? "idle" : "pending", "", "");
     sheet_print(&sheet);
+    if (is_idle)
+        puts("Everyone is idle and no mail is pending. Send a message, or close the session.");
 }
 
 void sheet_add_row(struct sheet *sheet, const char *const *cells)

@@ -9,6 +9,13 @@
 
 /* clang-format off */
 const struct option_row spawn_options[] = {
+    { "agent", "NAME", OPTION_TEXT, FLAG_AT(agent.adapter), "run claude, codex or another adapter; CMD is more arguments" },
+    { "prompt", "TEXT", OPTION_TEXT, FLAG_AT(agent.prompt), "the agent's first message" },
+    { "prompt-file", "PATH", OPTION_TEXT, FLAG_AT(agent.prompt_file), "the same from a file; - is standard input" },
+    { "max-turns", "N", OPTION_COUNT, FLAG_AT(agent.turns), "wake the agent, or a whole team, at most so often" },
+    { "max-cost", "DOLLARS", OPTION_TEXT, FLAG_AT(agent.cost), "end it once it has spent this much" },
+    { "token-prices", "IN,CACHED,OUT", OPTION_TEXT, FLAG_AT(agent.prices), "dollars for a million tokens" },
+    { "collect", "FILE", OPTION_LIST, FLAG_AT(agent.collected), "keep this file when the agent ends" },
     { "provider", "NAME", OPTION_TEXT, FLAG_AT(provider), "local (the default), docker, or process for no isolation" },
     { "image", "IMAGE", OPTION_TEXT, FLAG_AT(image), "a container image, or on local a root directory" },
     { "snapshot", "ID", OPTION_TEXT, FLAG_AT(snapshot), "start from a snapshot's files" },
@@ -237,7 +244,7 @@ bool spawn_emit(const char *name, struct words command, const struct flags *flag
     emit_given(out, "count", flags->count);
     emit_given(out, "maxRestarts", flags->restarts);
     bool is_valid = write_lists(&writer, command, flags) && write_resources(&writer, flags) &&
-                    write_workspace(&writer, &flags->workspace);
+                    spawn_emit_agent(flags, base, out, error) && write_workspace(&writer, &flags->workspace);
     arena_fini(&writer.arena);
     return is_valid;
 }

@@ -30,3 +30,6 @@ bool run_doctor(struct invocation *invocation);
 bool run_exec(struct invocation *invocation);
 bool run_attach(struct invocation *invocation);
 bool run_copy(struct invocation *invocation);
+/* Writes the files of an agent's --collect below a directory. Fails for a missing one, after writing the rest. */
+bool cli_collect(struct invocation *invocation, const char *name, const char *directory);
+bool run_collect_files(struct invocation *invocation);

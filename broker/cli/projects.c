@@ -144,3 +144,12 @@ bool projects_deliver(struct invocation *invocation, const struct projects *proj
         is_delivered &= deliver(invocation, &BUFFER_ITEMS(&projects->list, struct project)[index], projects->session);
     return is_delivered;
 }
+
+bool projects_discard(struct invocation *invocation, const struct projects *projects)
+{
+    for (size_t index = 0; index < BUFFER_COUNT(&projects->list, struct project); index++)
+        if (!ask_about(invocation, &BUFFER_ITEMS(&projects->list, struct project)[index], "workspace.delete") &&
+            error_of(invocation)->status != STATUS_NOT_FOUND)
+            return false;
+    return true;
+}

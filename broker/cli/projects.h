@@ -22,3 +22,5 @@ bool projects_import(struct invocation *invocation, const struct projects *proje
 bool project_prepare(struct invocation *invocation);
 /* After a run: makes a git branch of each that has changes, says where the work is, and deletes what holds no more. */
 bool projects_deliver(struct invocation *invocation, const struct projects *projects);
+/* Instead of that: deletes them, whatever they hold. */
+bool projects_discard(struct invocation *invocation, const struct projects *projects);

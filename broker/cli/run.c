@@ -57,6 +57,21 @@ static bool open_session(struct run *run)
     return run->has_session;
 }
 
+static bool conclude_agent(struct invocation *invocation, struct json completion)
+{
+    struct arena *arena = &invocation->arena;
+    const char *status = member_text(completion, "status", arena), *reason = member_text(completion, "reason", arena);
+    print_safely(slice_of(arena_format(arena, "shoal: %s (%s) %s", status, describe_reason(completion, arena),
+                                       member_text(completion, "summary", arena))),
+                 stderr);
+    fputc('\n', stderr);
+    invocation->exit_code = strcmp(status, "success") == 0     ? 0
+                            : strcmp(reason, "timed_out") == 0 ? EXIT_TIMEOUT
+                                                               : EXIT_FAILED;
+    /* An agent that failed has said why, which matters more than the file that it did not write. */
+    return cli_collect(invocation, SOLE_AGENT, ".") || invocation->exit_code;
+}
+
 static bool run_command(struct run *run)
 {
     struct invocation *invocation = run->invocation;
@@ -68,6 +83,8 @@ static bool run_command(struct run *run)
     scan_next_entry(&agents);
     struct json completion = scan_get(agents.value, "completion"), code = scan_get(completion, "exitCode");
     const char *reason = member_text(agents.value, "endReason", &invocation->arena);
+    if (invocation->flags.agent.adapter)
+        return conclude_agent(invocation, completion);
     if (scan_string_is(scan_get(completion, "reason"), SLICE("merge_conflict")))
         return fail(error_of(invocation), STATUS_MERGE_CONFLICT, "%s",
                     member_text(completion, "summary", &invocation->arena));
@@ -84,6 +101,36 @@ static bool run_command(struct run *run)
     if (!invocation->exit_code && !scan_string_is(scan_get(completion, "status"), SLICE("success")))
         invocation->exit_code = EXIT_FAILED;
     return true;
+}
+
+/* Nobody is expected to write to a run, so one whose agents have all fallen idle is over. */
+static bool limit_session(struct run *run)
+{
+    emit_turn_limits(&run->team.limits, &run->invocation->params);
+    emit_boolean(&run->invocation->params, "endWhenIdle", true);
+    return invoke(run->invocation, "session.limit");
+}
+
+/* Each agent's files go to a directory of its name. */
+static bool collect_from_team(struct invocation *invocation)
+{
+    struct words names = { 0 };
+    if (!invoke(invocation, "session.get"))
+        return false;
+    SCAN_EACH (entry, scan_get(invocation->result, "agents"))
+        if (scan_get(entry.value, "usage").kind && !scan_get(entry.value, "parent").kind)
+            words_add(&names, member_text(entry.value, "name", &invocation->arena), &invocation->arena);
+    bool has_all = true;
+    for (size_t index = 0; index < names.count; index++)
+        has_all &= cli_collect(invocation, names.items[index], names.items[index]);
+    return has_all;
+}
+
+/* Its output has been passed on, so nothing needs the sandbox's directory, which holds the conversation. */
+static bool forget_sole_agent(struct invocation *invocation)
+{
+    emit_text(&invocation->params, "name", SOLE_AGENT);
+    return invoke(invocation, "session.unregister");
 }
 
 static bool seed_session(struct run *run)
@@ -122,6 +169,17 @@ static bool spawn_team(struct run *run)
     return false;
 }
 
+/* A lone agent's collected files are its whole result, so its workspace goes, unless a branch was asked for too. */
+static bool hand_over(struct run *run)
+{
+    struct invocation *invocation = run->invocation;
+    const struct flags *flags = &invocation->flags;
+    bool is_lone_agent = run->spawn.size && flags->agent.adapter;
+    bool discards = is_lone_agent && flags->agent.collected.count && !flags->workspace.git_branch;
+    return (discards ? projects_discard : projects_deliver)(invocation, &run->projects) &&
+           (!run->has_agents || collect_from_team(invocation)) && (!is_lone_agent || forget_sole_agent(invocation));
+}
+
 /* Cancels whatever still runs. A second Ctrl-C gives up on that too. */
 static bool clean_up(struct run *run, struct timeline *timeline, bool has_succeeded)
 {
@@ -129,8 +187,8 @@ static bool clean_up(struct run *run, struct timeline *timeline, bool has_succee
     struct error cause = *error_of(invocation);
     while (process_read_signal(run->signals))
         continue;
-    bool is_clean = cli_close_session(invocation) && (!run->has_agents || timeline_conclude(timeline)) &&
-                    projects_deliver(invocation, &run->projects);
+    bool is_clean =
+        cli_close_session(invocation) && (!run->has_agents || timeline_conclude(timeline)) && hand_over(run);
     if (!has_succeeded)
         *error_of(invocation) = cause;
     return has_succeeded && is_clean;
@@ -158,11 +216,15 @@ static bool prepare(struct run *run)
     random_hex(digits, sizeof digits - 1);
     run->projects.session =
         invocation->flags.session ?: arena_format(&invocation->arena, RUN_SESSION_PREFIX "%s", digits);
-    if (!operand(invocation, 0) == !invocation->command_words.count)
-        return fail(error, STATUS_INVALID_PARAMS, "usage: shoal run TEAM.yaml, or shoal run [OPTIONS] -- CMD...");
+    const struct agent_flags *agent = &invocation->flags.agent;
+    if (operand(invocation, 0) ? invocation->command_words.count : !invocation->command_words.count && !agent->adapter)
+        return fail(error, STATUS_INVALID_PARAMS,
+                    "usage: shoal run TEAM.yaml, shoal run [OPTIONS] -- CMD..., or shoal run --agent NAME [OPTIONS]");
     if (operand(invocation, 0))
         return team_load(&run->team, operand(invocation, 0), &invocation->flags, &run->projects, &invocation->arena,
                          error);
+    if (agent->adapter && !agent->prompt && !agent->prompt_file)
+        return fail(error, STATUS_INVALID_PARAMS, "an agent on its own needs --prompt or --prompt-file");
     if (invocation->flags.count.value > 1)
         return fail(error, STATUS_INVALID_PARAMS,
                     "one command is one agent; for --count, use a team file or `shoal spawn`");
@@ -176,7 +238,7 @@ static bool run_run(struct invocation *invocation)
     struct timeline timeline = { .invocation = invocation };
     bool succeeded =
         prepare(&run) && process_take_stop_signals(&run.signals, error_of(invocation)) && reach_broker(&run) &&
-        open_session(&run) && projects_import(invocation, &run.projects) &&
+        open_session(&run) && limit_session(&run) && projects_import(invocation, &run.projects) &&
         (run.spawn.size ? run_command(&run) : seed_session(&run) && spawn_team(&run) && timeline_follow(&timeline));
     if (run.has_session)
         succeeded = clean_up(&run, &timeline, succeeded);

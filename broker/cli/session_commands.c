@@ -1,4 +1,5 @@
 /* session, inbox and webhook. */
+#include "agent-client/commands/spawning.h"
 #include "broker/cli/cli.h"
 
 enum {
@@ -7,10 +8,34 @@ enum {
     CLOSE_PATIENCE_MS = 15 * 60 * 1000,
 };
 
+static bool run_limit(struct invocation *invocation)
+{
+    emit_turn_limits(&invocation->flags.agent, &invocation->params);
+    if (!invoke(invocation, "session.limit"))
+        return false;
+    print_json(invocation->result);
+    return true;
+}
+
+/* Leaves the result as it was. */
+static bool limit_new_session(struct invocation *invocation)
+{
+    struct json created;
+    scan_document(slice_of(arena_text(&invocation->arena, invocation->result.text)), &created);
+    emit_raw(&invocation->params, "sessionId", scan_get(created, "sessionId").text);
+    emit_turn_limits(&invocation->flags.agent, &invocation->params);
+    bool is_limited = invoke(invocation, "session.limit");
+    invocation->result = created;
+    return is_limited || fail_within(error_of(invocation), "session %s was made, but has no limits",
+                                     member_text(created, "sessionId", &invocation->arena));
+}
+
 static bool run_new(struct invocation *invocation)
 {
     emit_text(&invocation->params, "sessionId", operand(invocation, 0));
-    if (!invoke_once(invocation, "session.create"))
+    const struct agent_flags *limits = &invocation->flags.agent;
+    bool has_limits = limits->cost || limits->turns.given || limits->replies.given;
+    if (!invoke_once(invocation, "session.create") || (has_limits && !limit_new_session(invocation)))
         return false;
     if (invocation->flags.json)
         print_json(invocation->result);
@@ -158,10 +183,19 @@ static bool run_webhook_remove(struct invocation *invocation)
 }
 
 /* clang-format off */
+static const struct option_row limit_options[] = {
+    { "max-turns", "N", OPTION_COUNT, FLAG_AT(agent.turns), "turns of all its agents together; 0 for no limit" },
+    { "max-cost", "DOLLARS", OPTION_TEXT, FLAG_AT(agent.cost), "what they may spend together; 0 for no limit" },
+    { "max-replies", "N", OPTION_COUNT, FLAG_AT(agent.replies), "times in a row that one may wake another (50)" },
+    { 0 },
+};
+
 const struct command session_commands[] = {
-    { "session new", "[ID]", "Make a session and print its id", run_new, NEEDS_BROKER, 0, 1 },
+    { "session new", "[ID]", "Make a session and print its id", run_new, NEEDS_BROKER, 0, 1, limit_options },
+    { "session limit", "", "Show or change what a session's agents may use", run_limit, NEEDS_SESSION, 0, 0, limit_options },
     { "session ls", "", "List the sessions", run_list, NEEDS_BROKER, 0, 0 },
     { "session close", "[ID]", "Cancel a session's agents; it stays readable", run_close, NEEDS_NOTHING, 0, 1 },
+    { "collect", "NAME [DIR]", "Fetch the files of an ended agent's --collect", run_collect_files, NEEDS_SESSION, 1, 2 },
     { "inbox", "", "List the questions that wait for a person", run_inbox, NEEDS_BROKER, 0, 0,
       OPTIONS({ "wait", "TIME", OPTION_DURATION, FLAG_AT(wait), "wait this long for one" }) },
     { "webhook add", "URL", "Post the session's events to a URL", run_webhook_add, NEEDS_SESSION, 1, 1,

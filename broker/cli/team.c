@@ -12,6 +12,13 @@
         name, NULL, type, FLAG_AT(member)                                                                              \
     }
 static const struct option_row agent_rows[] = {
+    ROW("agent", OPTION_TEXT, agent.adapter),
+    ROW("prompt", OPTION_TEXT, agent.prompt),
+    ROW("prompt-file", OPTION_TEXT, agent.prompt_file),
+    ROW("max-turns", OPTION_COUNT, agent.turns),
+    ROW("max-cost", OPTION_TEXT, agent.cost),
+    ROW("token-prices", OPTION_TEXT, agent.prices),
+    ROW("collect", OPTION_LIST, agent.collected),
     ROW("count", OPTION_COUNT, count),
     ROW("provider", OPTION_TEXT, provider),
     ROW("image", OPTION_TEXT, image),
@@ -39,6 +46,14 @@ static const struct option_row agent_rows[] = {
     ROW("consistency", OPTION_TEXT, workspace.mode),
     ROW("on-conflict", OPTION_TEXT, workspace.resolution),
     ROW("git-branch", OPTION_TEXT, workspace.git_branch),
+    { 0 },
+};
+
+/* At the top of the file, these are the session's. */
+static const struct option_row limit_rows[] = {
+    ROW("max-turns", OPTION_COUNT, agent.turns),
+    ROW("max-cost", OPTION_TEXT, agent.cost),
+    ROW("max-replies", OPTION_COUNT, agent.replies),
     { 0 },
 };
 
@@ -121,14 +136,6 @@ static bool read_command(struct reader *reader, const struct node *node, struct 
     return true;
 }
 
-static struct words joined(struct words first, struct words second, struct arena *arena)
-{
-    struct words both = { 0 };
-    words_add_all(&both, first.items, arena);
-    words_add_all(&both, second.items, arena);
-    return both;
-}
-
 /* The settings of `over`, and where it has none, those of `under`. Lists add up. */
 static struct flags overlay(const struct flags *under, const struct flags *over, struct arena *arena)
 {
@@ -137,7 +144,7 @@ static struct flags overlay(const struct flags *under, const struct flags *over,
         void *place = (char *)&both + row->offset;
         const void *given = (const char *)over + row->offset;
         if (row->type == OPTION_LIST)
-            *(struct words *)place = joined(*(struct words *)place, *(const struct words *)given, arena);
+            *(struct words *)place = words_joined(*(struct words *)place, *(const struct words *)given, arena);
         else if (row->type == OPTION_TEXT && *(const char *const *)given)
             *(const char **)place = *(const char *const *)given;
         else if (row->type != OPTION_TEXT && ((const struct number *)given)->given)
@@ -152,9 +159,8 @@ static bool add_agent(struct reader *reader, const struct node *place, const cha
     struct team *team = reader->team;
     if (!name)
         return REFUSE(reader, place, "this agent needs a name");
-    if (!command.count)
-        return REFUSE(reader, place, "agent '%s' needs a command", name);
-    flags = overlay(&flags, reader->overrides, reader->arena);
+    if (!command.count && !flags.agent.adapter)
+        return REFUSE(reader, place, "agent '%s' needs a command, or an adapter such as `agent: claude`", name);
     emit_open(&team->agents, NULL, '{');
     if (!projects_add(reader->projects, &flags, reader->base, reader->arena, reader->error) ||
         !spawn_emit(name, command, &flags, reader->base, &team->agents, reader->error))
@@ -179,7 +185,12 @@ static bool read_agent(struct reader *reader, const struct item *entry, const st
                                          : !read_setting(reader, item, &own, ", command"))
             return false;
     }
-    return add_agent(reader, entry->key ?: node, name, command, overlay(shared, &own, reader->arena));
+    struct flags flags = overlay(shared, &own, reader->arena);
+    flags = overlay(&flags, reader->overrides, reader->arena);
+    /* What the team's models share is not for a member that is a plain command. */
+    if (command.count && !own.agent.adapter)
+        flags.agent = own.agent;
+    return add_agent(reader, entry->key ?: node, name, command, flags);
 }
 
 static bool read_tasks(struct reader *reader, const struct node *node, struct task_list *tasks)
@@ -223,13 +234,25 @@ static bool read_top_entry(struct reader *reader, const struct item *item, struc
     if (key_is(item, "agents") || key_is(item, "name") || key_is(item, "description") ||
         strncasecmp(item->key->text.data, "x-", 2) == 0)
         return true;
+    if (options_find(limit_rows, item->key->text))
+        return document_store(reader->document, item, limit_rows, "", shared, reader->error);
     if (!key_is(item, "context") && !key_is(item, "queues"))
-        return read_setting(reader, item, shared, ", agents, context, queues, name, description");
+        return read_setting(reader, item, shared, ", max-replies, agents, context, queues, name, description");
     if (item->value->kind != NODE_MAPPING && !node_is_null(item->value))
         return REFUSE(reader, item->value, "%s takes lines of the form `name: value`", item->key->text.data);
     if (key_is(item, "context"))
         reader->team->context = item->value;
     return key_is(item, "context") || read_queues(reader, item->value);
+}
+
+/* Moves to the session those limits that it does not have yet. */
+static void take_limits(struct agent_flags *from, struct agent_flags *limits)
+{
+    limits->turns = limits->turns.given ? limits->turns : from->turns;
+    limits->replies = limits->replies.given ? limits->replies : from->replies;
+    limits->cost = limits->cost ?: from->cost;
+    from->turns = from->replies = (struct number){ 0 };
+    from->cost = NULL;
 }
 
 static bool read_root(struct reader *reader, const struct node *root)
@@ -247,6 +270,7 @@ static bool read_root(struct reader *reader, const struct node *root)
     }
     if (!agents || !agents->count)
         return REFUSE(reader, agents ?: root, "the file needs `agents:`, with at least one");
+    take_limits(&shared.agent, &reader->team->limits);
     emit_open(&reader->team->agents, NULL, '[');
     for (size_t index = 0; index < agents->count; index++)
         if (!read_agent(reader, &agents->items[index], &shared))
@@ -267,6 +291,9 @@ bool team_load(struct team *team, const char *path, const struct flags *override
         words_add(&given.mounts, strchr("/~", mount[0]) ? mount : arena_format(arena, "/proc/self/cwd/%s", mount),
                   arena);
     }
+    if (given.agent.prompt_file && given.agent.prompt_file[0] != '/')
+        given.agent.prompt_file = arena_format(arena, "/proc/self/cwd/%s", given.agent.prompt_file);
+    take_limits(&given.agent, &team->limits);
     if (given.image && given.image[0] == '.')
         given.image = arena_format(arena, "/proc/self/cwd/%s", given.image);
     struct reader reader = { team,  &team->document, &given,  dirname(arena_text(arena, slice_of(path))),

@@ -16,6 +16,7 @@ struct team {
     struct buffer agent_nodes;  /* Of const struct node *: where each of them is in the file. */
     const struct node *context; /* A mapping, or NULL. */
     struct buffer queues;       /* Of struct team_queue. */
+    struct agent_flags limits;  /* The session's. */
 };
 
 /* `overrides` are spawn flags for every agent, from the command line. Call team_fini even if it fails. */

@@ -1,5 +1,7 @@
 #include "broker/cli/timeline.h"
 
+#include <unistd.h>
+
 #include "agent-client/commands/agents.h"
 #include "agent-client/commands/print.h"
 
@@ -18,10 +20,18 @@ static bool keep_end(void *context, int descriptor, struct slice bytes)
     return true;
 }
 
+static bool keep_errors(void *context, int descriptor, struct slice bytes)
+{
+    return descriptor != STDERR_FILENO || keep_end(context, descriptor, bytes);
+}
+
+/* A driven agent's standard output is its events, which have been shown. */
 static bool print_output(struct invocation *invocation, const char *name)
 {
     BUFFER_AUTO struct buffer kept = { 0 };
-    if (!logs_read(invocation, name, false, keep_end, &kept))
+    emit_text(&invocation->params, "name", name);
+    if (!invoke(invocation, "sandbox.get") ||
+        !logs_read(invocation, name, false, scan_get(invocation->result, "agent").kind ? keep_errors : keep_end, &kept))
         return false;
     struct slice rest = buffer_slice(&kept);
     if (rest.size > SHOWN_OUTPUT_MAX) {

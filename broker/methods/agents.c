@@ -1,5 +1,6 @@
 #include "broker/methods/handlers.h"
 #include "broker/render.h"
+#include "session/turn.h"
 
 enum {
     WAIT_DEFAULT_MS = 30000,
@@ -75,7 +76,8 @@ bool handle_wait(struct call *call)
     for (size_t index = 0; index < count; index++)
         if (!members[index]->completion.is_final)
             emit_string(&pending, NULL, members[index]->name);
-    if (pending.size &&
+    bool is_idle = pending.size && call->args.until_idle.value && team_is_idle(call->session);
+    if (pending.size && !is_idle &&
         call_wait(call, &call->room->waiting[CHANGE_AGENTS], number_or(call->args.timeout, WAIT_DEFAULT_MS)))
         return true;
     emit_open(call->result, "completions", '[');
@@ -86,5 +88,7 @@ bool handle_wait(struct call *call)
     emit_open(call->result, "pending", '[');
     buffer_append(call->result, buffer_slice(&pending));
     emit_close(call->result, ']');
+    if (is_idle)
+        emit_boolean(call->result, "idle", true);
     return true;
 }

@@ -59,3 +59,5 @@ static inline struct slice call_payload(const struct call *call)
 
 /* The letter that the call's parameters describe. */
 struct letter call_letter(const struct call *call);
+/* Adds the message ids of the call's list, as varints. */
+bool call_read_ids(struct call *call, struct buffer *ids);

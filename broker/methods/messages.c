@@ -3,7 +3,7 @@
 #include "broker/delivery.h"
 #include "broker/methods/handlers.h"
 #include "common/clock.h"
-#include "session/question.h"
+#include "session/turn.h"
 
 enum {
     RECEIVED_AT_ONCE = 100,
@@ -21,6 +21,13 @@ struct letter call_letter(const struct call *call)
                                      (call->peer->protocol >= 2 ? FLAG_WANTS_NOTICE : 0) };
 }
 
+__attribute__((cold)) static void warn_of_steer(struct call *call, const struct letter *letter)
+{
+    BUFFER_AUTO struct buffer warning = { 0 };
+    turn_warn_of_steer(call->session, letter, &warning);
+    emit_string_if(call->result, "warning", buffer_slice(&warning));
+}
+
 bool handle_send(struct call *call)
 {
     struct letter letter = call_letter(call);
@@ -34,6 +41,8 @@ bool handle_send(struct call *call)
     if (call->peer->protocol >= 2) {
         buffer_append_text(call->result, ",\"id\":");
         emit_digits(call->result, id);
+        if (letter.flags & FLAG_STEER)
+            warn_of_steer(call, &letter);
     }
     return true;
 }
@@ -87,16 +96,23 @@ bool handle_subscribe(struct call *call)
     return call_ok(call);
 }
 
-static bool advance(struct call *call, void (*command)(struct session *, struct member *, struct slice))
+bool call_read_ids(struct call *call, struct buffer *ids)
 {
-    struct buffer *ids = &call->broker->scratch;
-    ids->size = 0;
     SCAN_EACH (entry, call->args.list) {
         uint64_t id;
         if (!scan_unsigned(entry.value, &id))
             return fail(call->error, STATUS_INVALID_PARAMS, "ids must be message ids");
         varint_append(ids, id);
     }
+    return true;
+}
+
+static bool advance(struct call *call, void (*command)(struct session *, struct member *, struct slice))
+{
+    struct buffer *ids = &call->broker->scratch;
+    ids->size = 0;
+    if (!call_read_ids(call, ids))
+        return false;
     command(call->session, call->member, buffer_slice(ids));
     return call_ok(call);
 }

@@ -1,7 +1,7 @@
 #include <inttypes.h>
 
 #include "broker/methods/handlers.h"
-#include "session/question.h"
+#include "session/turn.h"
 
 bool handle_ask(struct call *call)
 {
@@ -24,6 +24,8 @@ bool handle_answer(struct call *call)
         call_wait(call, &call->room->waiting[CHANGE_QUESTIONS], call->args.wait.value);
         return true;
     }
+    if (member_is_driven(call->member) && store_is_writable(&call->broker->store))
+        turn_withdraw_answer(call->session, call->member, question);
     emit_open(call->result, "answer", '{');
     emit_string(call->result, "from", question->answerer);
     emit_raw(call->result, "payload", question->answer);

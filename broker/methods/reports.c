@@ -3,6 +3,7 @@
 #include "broker/secrets.h"
 #include "common/clock.h"
 #include "session/queue.h"
+#include "session/turn.h"
 
 static struct member *sandbox_owner(struct call *call)
 {
@@ -73,6 +74,8 @@ bool handle_changed(struct call *call)
 
 static bool is_waiting(const struct room *room, const struct member *member)
 {
+    if (member_is_driven(member))
+        return member_is_in_turn(member) || member_awaits_person(room->session, member);
     const struct seat *seat = table_find(&room->seats, member->name);
     if (seat)
         LIST_EACH (struct peer, peer, &seat->peers, at_seat)

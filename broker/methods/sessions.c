@@ -8,6 +8,7 @@
 #include "common/clock.h"
 #include "common/encoding.h"
 #include "common/version.h"
+#include "session/turn.h"
 
 enum {
     LISTED_AT_ONCE = 1000,
@@ -112,6 +113,9 @@ bool handle_get(struct call *call)
     emit_number(out, "lastEventSeq", call->session->events.last_seq);
     emit_open(out, "orchestrator", '{');
     render_mailbox(call->room, call->session->orchestrator, out);
+    emit_close(out, '}');
+    emit_open(out, "usage", '{');
+    turns_emit(&call->session->orchestrator->turns.tally, out);
     emit_close(out, '}');
     emit_open(out, "agents", '[');
     TABLE_EACH (struct member, member, &call->session->members)

@@ -3,6 +3,7 @@
 
 #include "broker/actors.h"
 #include "broker/methods/handlers.h"
+#include "broker/methods/spawn_agent.h"
 #include "broker/render.h"
 #include "broker/sandboxes.h"
 #include "broker/secrets.h"
@@ -50,7 +51,8 @@ static const struct field request_fields[] = {
 static bool check_understood(struct call *call, struct json params)
 {
     SCAN_EACH (entry, params)
-        if (entry.value.kind != KIND_NULL && !fields_find(request_fields, entry.key) && !plan_has_field(entry.key))
+        if (entry.value.kind != KIND_NULL && !fields_find(request_fields, entry.key) && !plan_has_field(entry.key) &&
+            !spawn_agent_has_field(entry.key))
             return fail(call->error, STATUS_UNSUPPORTED, "no provider of this broker supports %.*s",
                         SLICE_ARGS(slice_head(entry.key.text, 100)));
     return true;
@@ -108,6 +110,7 @@ static void describe(struct call *call, const struct provider *provider, const s
     BUFFER_AUTO struct buffer description = { 0 };
     emit_open(&description, NULL, '{');
     plan_describe(plan, &description);
+    spawn_agent_describe(plan, &description);
     spawn->description = slice_of(arena_text(&call->arena, slice_after(buffer_slice(&description), 1)));
     spawn->provider = slice_of(provider->name);
     spawn->plan = plan_seal(call, plan);
@@ -128,16 +131,16 @@ static void make_room(struct call *call, struct slice name, size_t joining)
 
 static bool add_spawn(struct call *call, struct spawn spawn, struct buffer *spawns)
 {
-    size_t count = BUFFER_COUNT(spawns, struct spawn), plan_bytes = spawn.plan.size;
+    size_t count = BUFFER_COUNT(spawns, struct spawn), plan_bytes = spawn.plan.size + spawn.prompt.size;
     for (size_t index = 0; index < count; index++) {
         const struct spawn *other = &BUFFER_ITEMS(spawns, struct spawn)[index];
         if (slice_equals(other->name, spawn.name))
             return fail(call->error, STATUS_NAME_IN_USE, "two agents are named '%.*s'", SLICE_ARGS(spawn.name));
-        plan_bytes += other->plan.size;
+        plan_bytes += other->plan.size + other->prompt.size;
     }
     if (plan_bytes > PLAN_BYTES_MAX)
-        return fail(call->error, STATUS_LIMIT_REACHED, "the agents' commands and environments pass %d bytes in all",
-                    PLAN_BYTES_MAX);
+        return fail(call->error, STATUS_LIMIT_REACHED,
+                    "the agents' commands, prompts and environments pass %d bytes in all", PLAN_BYTES_MAX);
     char *id = arena_zeroed(&call->arena, SANDBOX_ID_SIZE + 1);
     random_hex(id, SANDBOX_ID_SIZE);
     spawn.sandbox_id = slice_of(id);
@@ -157,14 +160,16 @@ static bool prepare(struct call *call, struct json params, enum purpose purpose,
         !plan_read(params, &plan, &call->arena, call->error) || !check_understood(call, params) ||
         !read_policy(call, &request, &spawn))
         return false;
-    if (purpose != BARE_SANDBOX && (!request.name.size || !plan.command.count))
+    if (purpose != BARE_SANDBOX &&
+        (!request.name.size || (!plan.command.count && scan_get(params, "agent").kind <= KIND_NULL)))
         return fail(call->error, STATUS_INVALID_PARAMS, "Missing %s", request.name.size ? "command" : "name");
     bool is_sub_agent = call->peer->credential == CREDENTIAL_AGENT;
     const struct provider *provider = provider_choose(request.provider
                                                           ?: is_sub_agent ? call->member->provider.data
                                                                           : NULL,
                                                       &plan, call->error);
-    if (!provider || (is_sub_agent && !confine(call, provider, &plan, &spawn)))
+    if (!provider || (is_sub_agent && !confine(call, provider, &plan, &spawn)) ||
+        !spawn_agent_prepare(call, params, &plan, &spawn))
         return false;
     describe(call, provider, &plan, &spawn);
     for (uint64_t number = 1; number <= number_or(request.count, 1); number++) {

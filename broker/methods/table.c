@@ -87,7 +87,8 @@ static const struct method session_methods[] = {
     /* Its many parameters are read in spawn.c, which does the same for each agent of a team. */
     ROW("session.spawn", handle_spawn, SPAWNER, CHANGES),
     ROW("session.spawnTeam", handle_spawn_team, SPAWNER, CHANGES, NEED(ARRAY("agents"))),
-    ROW("session.wait", handle_wait, MEMBER, READS, MAY(ARRAY("names")), MAY(NUMBER("timeoutMs", timeout))),
+    ROW("session.wait", handle_wait, MEMBER, READS, MAY(ARRAY("names")), MAY(NUMBER("timeoutMs", timeout)),
+        MAY(FLAG("untilIdle", until_idle))),
     ROW("sandbox.complete", handle_complete, MEMBER, WRITES,
         MAY(STRING("status", status)), MAY(STRING("summary", summary))),
     ROW("broker.status", handle_status, KEY, METHOD_GLOBAL),

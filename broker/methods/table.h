@@ -10,7 +10,8 @@ struct arguments {
     struct slice session_id, token, name, sandbox_id, to, type, key, status, summary, reason;
     struct slice queue, lease, pattern, until, url, secret, kind, after_id, merge_failure;
     struct number protocol, create, push, window, limit, wait, timeout, id, after, if_version, ttl, lease_ms;
-    struct number attempts, attempt, exit_code, signal, offset, until_drained, dry_run, is_asleep;
+    struct number attempts, attempt, exit_code, signal, offset, until_drained, dry_run, is_asleep, is_working,
+        until_idle;
     struct json payload, priority, role, list, error;
 };
 

@@ -1,0 +1,36 @@
+/* Adapters: how to run one kind of coding agent. Two are built in, and the configuration file adds or changes any. */
+#pragma once
+
+#include "broker/document.h"
+
+enum {
+    COLLECTED_MAX = 64, /* Files of one agent. */
+};
+
+/* docs/agents.md describes each member. */
+struct adapter {
+    const char *name, *protocol, *prices;
+    struct words command, resume, budget, environment, keys, settings, state;
+    bool steers;
+};
+
+struct adapters {
+    struct adapter *items;
+    size_t count;
+};
+
+/* The value of `adapters:` in the configuration. */
+bool adapters_read(const struct document *document, const struct node *mapping, struct adapters *adapters,
+                   struct error *error);
+/* NULL, with an error that lists the names there are. */
+const struct adapter *adapter_find(const struct adapters *configured, const char *name, struct error *error);
+/* Whether its program says what it has spent, and whether it at least counts tokens. */
+bool adapter_reports_cost(const struct adapter *adapter);
+bool adapter_reports_tokens(const struct adapter *adapter);
+
+/* A number, or a string such as "$2.50", in millionths. `what` is for the error. */
+bool dollars_read_json(struct json amount, uint64_t *micros, const char *what, struct error *error);
+/* "INPUT,CACHED,OUTPUT": dollars for a million tokens of each kind. */
+bool prices_read(const char *text, uint64_t micros[3], struct error *error);
+/* Whether a path is relative, and stays below where it starts. */
+bool path_stays_below(const char *path);
