@@ -7,10 +7,11 @@
 #include "broker/reply.h"
 #include "common/clock.h"
 #include "common/file.h"
+#include "common/transfer.h"
 
 enum {
     IDLE_MS = 75000,
-    WRITE_PATIENCE_MS = 60000,
+
     LINGER_MS = 2000,
     QUERY_SIZE_MAX = 1024,
 };
@@ -38,6 +39,14 @@ struct slice exchange_query(struct connection *connection, const char *name)
 {
     char *room = arena_zeroed(&connection->exchange->arena, QUERY_SIZE_MAX);
     return slice_of(lws_get_urlarg_by_name(connection->wsi, name, room, QUERY_SIZE_MAX));
+}
+
+struct slice exchange_argument(struct connection *connection, int index)
+{
+    int size = lws_hdr_total_length(connection->wsi, WSI_TOKEN_HTTP_URI_ARGS) + 1;
+    char *text = arena_zeroed(&connection->exchange->arena, (size_t)size + 1);
+    size = lws_hdr_copy_fragment(connection->wsi, text, size + 1, WSI_TOKEN_HTTP_URI_ARGS, index);
+    return size < 0 ? NO_SLICE : (struct slice){ text, (size_t)size };
 }
 
 static bool header_is(struct connection *connection, enum lws_token_indexes token, const char *word)
@@ -122,6 +131,25 @@ static void run(struct connection *connection)
     buffer_fini(&connection->input);
 }
 
+static void begin_body(struct connection *connection)
+{
+    if (header_is(connection, WSI_TOKEN_HTTP_EXPECT, "100-continue"))
+        connection_write(connection, SLICE("HTTP/1.1 100 Continue\r\n\r\n"));
+    if (connection->exchange->route->pump)
+        run(connection);
+}
+
+/* libwebsockets ends a body of unstated length at 100 MB, so a streamed one must state it. */
+static void begin_streamed_body(struct connection *connection, bool has_length)
+{
+    if (!has_length)
+        refuse_input(connection, 411, STATUS_INVALID_REQUEST, "Invalid Request: Content-Length is required");
+    else if (connection->exchange->length > TRANSFER_SIZE_MAX)
+        refuse_input(connection, 413, STATUS_TOO_LARGE, "Payload too large");
+    else
+        begin_body(connection);
+}
+
 static const struct route *find_route(struct connection *connection, struct slice path)
 {
     const struct route *route = routes;
@@ -139,6 +167,7 @@ static void begin(struct connection *connection, struct slice path)
     bool is_post = lws_hdr_total_length(connection->wsi, WSI_TOKEN_POST_URI);
     exchange->route = find_route(connection, path);
     exchange->claim = read_claim(connection);
+    exchange->length = length;
     exchange->is_chunked =
         is_post && !length_text.size && header_is(connection, WSI_TOKEN_HTTP_TRANSFER_ENCODING, "chunked");
     exchange->has_body = length || exchange->is_chunked;
@@ -153,12 +182,15 @@ static void begin(struct connection *connection, struct slice path)
         exchange->must_close = true;
         exchange->stage = EXCHANGE_RUNNING;
         peer_send(peer, 0, &SLICE("{\"error\":\"Not found\"}"), 1);
+    } else if (exchange->route->verb == WSI_TOKEN_PUT_URI) {
+        exchange->has_body |= !length_text.size;
+        begin_streamed_body(connection, length_text.size);
     } else if (length > peer->broker->settings.request_bytes.value) {
         refuse_input(connection, 413, STATUS_TOO_LARGE, "Payload too large");
     } else if (!exchange->has_body) {
         run(connection);
-    } else if (header_is(connection, WSI_TOKEN_HTTP_EXPECT, "100-continue")) {
-        connection_write(connection, SLICE("HTTP/1.1 100 Continue\r\n\r\n"));
+    } else {
+        begin_body(connection);
     }
 }
 
@@ -181,12 +213,16 @@ int http_event(struct connection *connection, enum lws_callback_reasons reason, 
 {
     struct exchange *exchange = connection->exchange;
     bool is_reading = exchange && exchange->stage == EXCHANGE_READING;
+    bool is_streaming = exchange && exchange->stage == EXCHANGE_RUNNING && exchange->route->pump;
     if (reason == LWS_CALLBACK_HTTP && exchange)
         return -1;
     if (reason == LWS_CALLBACK_HTTP) {
         begin(connection, bytes);
     } else if (reason == LWS_CALLBACK_HTTP_BODY && is_reading) {
         read_body(connection, bytes);
+    } else if (reason == LWS_CALLBACK_HTTP_BODY && is_streaming) {
+        buffer_append(&connection->input, bytes);
+        peer_request_flush(&connection->peer);
     } else if (reason == LWS_CALLBACK_HTTP_BODY_COMPLETION && is_reading) {
         run(connection);
     } else if (reason == LWS_CALLBACK_HTTP_BODY_COMPLETION && exchange) {
@@ -218,16 +254,10 @@ static const char *phrase_of(unsigned status)
     static const struct {
         unsigned status;
         const char *phrase;
-    } phrases[] = { { 200, "OK" },
-                    { 202, "Accepted" },
-                    { 204, "No Content" },
-                    { 400, "Bad Request" },
-                    { 401, "Unauthorized" },
-                    { 403, "Forbidden" },
-                    { 404, "Not Found" },
-                    { 405, "Method Not Allowed" },
-                    { 408, "Request Timeout" },
-                    { 413, "Content Too Large" } };
+    } phrases[] = { { 200, "OK" },          { 202, "Accepted" },           { 204, "No Content" },
+                    { 400, "Bad Request" }, { 401, "Unauthorized" },       { 403, "Forbidden" },
+                    { 404, "Not Found" },   { 405, "Method Not Allowed" }, { 408, "Request Timeout" },
+                    { 409, "Conflict" },    { 411, "Length Required" },    { 413, "Content Too Large" } };
     for (size_t index = 0; index < COUNT_OF(phrases); index++)
         if (phrases[index].status == status)
             return phrases[index].phrase;
@@ -254,7 +284,7 @@ static bool write_response(struct connection *connection)
     buffer_append_text(&response, "\r\n");
     buffer_append(&response, buffer_slice(&body));
     exchange->stage = EXCHANGE_WRITING;
-    peer_set_deadline(&connection->peer, WRITE_PATIENCE_MS);
+    peer_set_deadline(&connection->peer, EXCHANGE_PATIENCE_MS);
     connection_pause(connection, false);
     return connection_write(connection, buffer_slice(&response));
 }
@@ -291,6 +321,15 @@ static void flush_stream(struct connection *connection)
     peer_wrote(peer);
 }
 
+static void await_reply(struct connection *connection)
+{
+    const struct exchange *exchange = connection->exchange;
+    if (exchange->route->pump)
+        exchange->route->pump(connection);
+    else
+        connection_pause(connection, exchange->must_pause);
+}
+
 static void flush(struct peer *peer)
 {
     struct connection *connection = connection_of(peer);
@@ -300,7 +339,7 @@ static void flush(struct peer *peer)
     if (exchange->stage == EXCHANGE_STREAMING)
         flush_stream(connection);
     else if (exchange->stage == EXCHANGE_RUNNING && !outbox_released(&peer->outbox).size)
-        connection_pause(connection, exchange->must_pause);
+        await_reply(connection);
     else if (exchange->stage == EXCHANGE_RUNNING && !write_response(connection))
         connection_close(connection);
     else if (exchange->stage == EXCHANGE_WRITING && !connection_is_busy(connection))

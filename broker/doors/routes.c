@@ -1,6 +1,7 @@
 #include <inttypes.h>
 
 #include "broker/call.h"
+#include "broker/doors/files.h"
 #include "broker/doors/mcp.h"
 #include "broker/feed.h"
 #include "broker/reply.h"
@@ -118,6 +119,8 @@ const struct route routes[] = {
     { WSI_TOKEN_POST_URI, "/rpc", run_rpc, judge_rpc },
     { WSI_TOKEN_GET_URI, "/health", run_health, judge_health },
     { WSI_TOKEN_GET_URI, "/events", run_events },
+    { WSI_TOKEN_GET_URI, "/files", files_route_get, files_route_judge, files_route_pump },
+    { WSI_TOKEN_PUT_URI, "/files", files_route_put, files_route_judge, files_route_pump },
     { WSI_TOKEN_POST_URI, "/mcp", mcp_route_run, mcp_route_judge },
     { WSI_TOKEN_GET_URI, "/mcp", mcp_route_decline },
     { WSI_TOKEN_DELETE_URI, "/mcp", mcp_route_decline },
