@@ -169,6 +169,14 @@ struct difference {
     struct buffer removed; /* JSON elements. */
 };
 
+/* Of .git, the workspace needs at each save what tells of a stash or another branch, and nothing else. */
+static bool is_wanted(const char *path, struct stamp stamp, const struct listed *old)
+{
+    if (path_is_within(path, ".git"))
+        return strcmp(path, ".git/HEAD") == 0 || path_is_within(path, ".git/logs/refs");
+    return !old || old->stamp.mode != stamp.mode || old->stamp.hash != stamp.hash;
+}
+
 static void compare(struct slice before, struct slice after, struct difference *difference)
 {
     ARENA_AUTO struct arena arena = { 0 };
@@ -183,8 +191,7 @@ static void compare(struct slice before, struct slice after, struct difference *
     }
     for (struct slice path; take_record(&after, &stamp, &path);) {
         struct listed *old = table_find(&unseen, path);
-        if (!path_is_within(path.data, ".git") &&
-            (!old || old->stamp.mode != stamp.mode || old->stamp.hash != stamp.hash))
+        if (is_wanted(path.data, stamp, old))
             buffer_append_bytes(&difference->changed, path.data, path.size + 1);
         if (old && (old->stamp.mode & S_IFMT) == (stamp.mode & S_IFMT))
             table_remove(&unseen, &old->entry);

@@ -90,6 +90,21 @@ class Sync(WorkspaceCase):
             self.assertEqual((result["tree"], result["notices"]), (begun["base"], []))
         self.assertEqual(self.exported(), AWKWARD)
 
+    def test_work_that_lies_only_in_git_gets_a_notice(self):
+        self.start_with({"f": "base"})
+        copy = self.begin_copy("r")
+        for branch in ["left/behind", "deleted", "current"]:
+            git(copy, "checkout", "-b", branch, "workspace")
+            git(lay_out(copy, {"f": branch}), "commit", "-am", "Work")
+        git(copy, "branch", "-D", "deleted")
+        git(lay_out(copy, {"f": "stashed"}), "stash")
+        git(copy, "pack-refs", "--all")
+        expected = ["/.git/refs/heads/left/behind", "/.git/refs/stash"]
+        self.assertEqual(sorted(reasons(self.ws("save", branch="r", transferId=self.pack(copy)))), expected)
+        self.ws("finish", branch="r", directory=str(copy))
+        [row] = self.ws("query", kind="branches")["rows"]
+        self.assertEqual((sorted(reasons(row)), self.exported()), (expected, {"f": "current"}))
+
     def test_a_tar_file_cannot_lead_out_or_pass_for_whole(self):
         self.start_with({"kept": "1", "gone": "1"})
         self.ws("begin", branch="r", **{"as": "tar"})

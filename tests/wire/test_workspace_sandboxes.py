@@ -64,10 +64,13 @@ class Helpers:
 class Sync(Helpers):
     def test_f1_every_kind_of_entry_goes_in_and_comes_back(self):
         self.start_with({f"in/{name}": value for name, value in AWKWARD.items()})
-        self.work("a", "in/run && cp -a in out && rm -r in && mkfifo pipe")
+        stash = "mkdir -p .git/logs/refs && touch .git/logs/refs/stash"
+        self.work("a", f"in/run && cp -a in out && rm -r in && mkfifo pipe && {stash}")
         self.assertEqual((self.end_of("a")["status"], self.shoal("logs", "a").stdout), ("success", "runs\n"))
         self.assertEqual(self.exported(), {f"out/{name}": value for name, value in AWKWARD.items()})
-        self.assertEqual([note["path"].lstrip("/") for note in self.notes("workspace.skipped")], ["pipe"])
+        self.assertEqual(
+            sorted(note["path"].lstrip("/") for note in self.notes("workspace.skipped")), [".git/refs/stash", "pipe"]
+        )
         eventually(
             lambda: (
                 not list(self.broker.data.glob("sandboxes/*/[fw]*")) and not list(self.broker.data.glob("transfers/*"))

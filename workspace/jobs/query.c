@@ -101,8 +101,9 @@ static bool emit_branch(struct workspace *workspace, struct json record)
     if (!branch_parse(workspace, record, &branch))
         return false;
     emit_open(workspace->result, NULL, '{');
-    branch_emit(&branch, workspace->result);
-    emit_number(workspace->result, "conflictCount", scan_number(scan_get(branch.outcome, "conflictCount")));
+    branch_report(workspace, &branch);
+    if (!scan_get(branch.outcome, "conflictCount").kind)
+        emit_number(workspace->result, "conflictCount", 0);
     emit_close(workspace->result, '}');
     return true;
 }

@@ -45,7 +45,11 @@ static bool plan_save(struct workspace *workspace, struct update *update, void *
 bool run_capture(struct workspace *workspace, struct branch *branch)
 {
     const struct inputs *inputs = &workspace->inputs;
-    struct capture capture = { &workspace->objects, &workspace->report, branch->path, .is_overlay = inputs->upper.kind,
+    struct capture capture = { &workspace->objects,
+                               &workspace->report,
+                               branch->path,
+                               .has_git = branch->has_git,
+                               .is_overlay = inputs->upper.kind,
                                .fingerprints = branch_fingerprints(workspace, branch->name) };
     int sources = !!inputs->upper.kind + !!inputs->directory.kind + !!inputs->transfer_id;
     if (sources != 1)

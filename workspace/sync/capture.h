@@ -15,6 +15,7 @@ struct capture {
     struct report *report;
     const char *path;      /* Where in the workspace the tree belongs, for the notices and the limits. */
     struct words excluded; /* Paths within the tree that are passed over without a notice. */
+    bool has_git;          /* It is a sandbox's, so what lies only in its .git gets a notice. */
 
     /* For a directory only. */
     bool is_overlay;          /* It is an overlay's upper directory, over `earlier`. */

@@ -10,6 +10,7 @@
 #include "workspace/store/folder.h"
 #include "workspace/sync/capture.h"
 #include "workspace/sync/fingerprints.h"
+#include "workspace/sync/git_traces.h"
 
 struct reading {
     const struct capture *capture;
@@ -180,6 +181,10 @@ bool capture_directory(const struct capture *capture, const char *directory, str
     if (!listing)
         return fail(capture->objects->error, errno == ENOENT ? STATUS_NOT_FOUND : STATUS_FAILED,
                     "cannot read %s on the broker's machine: %s", directory, strerror(errno));
+    GIT_TRACES_AUTO struct git_traces traces = { 0 };
+    if (capture->has_git)
+        git_traces_read(&traces, dirfd(listing));
+    git_traces_report(&traces, capture);
     struct reading reading = { capture, .prefix_size = *capture->path ? strlen(capture->path) + 1 : 0 };
     path_enter(&reading.path, capture->path);
     fingerprints_load(&reading.fingerprints, capture->fingerprints);

@@ -4,6 +4,7 @@
 #include "workspace/store/blob.h"
 #include "workspace/store/draft.h"
 #include "workspace/sync/capture.h"
+#include "workspace/sync/git_traces.h"
 
 enum {
     READ_SIZE = 64 * 1024,
@@ -14,6 +15,7 @@ struct unpacking {
     const struct capture *capture;
     struct archive *archive;
     struct draft draft;
+    struct git_traces traces;
 };
 
 static bool fail_tar(struct archive *archive, struct error *error)
@@ -88,6 +90,14 @@ static bool is_below_git(const char *path)
     return false;
 }
 
+static void trace_member(struct unpacking *unpacking, struct archive_entry *member, const char *path)
+{
+    if (strcmp(path, GIT_HEAD_PATH) == 0)
+        archive_read_data(unpacking->archive, unpacking->traces.head, GIT_HEAD_SIZE_MAX);
+    else if (archive_entry_filetype(member) == AE_IFREG)
+        git_traces_add(&unpacking->traces, path);
+}
+
 static bool take_member(struct unpacking *unpacking, struct archive_entry *member, struct buffer *last_refused)
 {
     const struct capture *capture = unpacking->capture;
@@ -96,6 +106,8 @@ static bool take_member(struct unpacking *unpacking, struct archive_entry *membe
     const char *whole = path_join(capture->path, path, &arena);
     const char *fault = leads_out(name) ? "its name in the tar file has '..'" : path_fault(whole);
     struct item item = NO_ITEM, there;
+    if (capture->has_git)
+        trace_member(unpacking, member, path);
     if (paths_cover(capture->excluded, path) ||
         (last_refused->size && is_below_git(path) && path_covers(buffer_text(last_refused), path)))
         return true;
@@ -139,6 +151,8 @@ bool capture_tar(const struct capture *capture, int descriptor, struct item *tre
     bool captured = (archive_read_open_fd(unpacking.archive, descriptor, READ_SIZE) == ARCHIVE_OK ||
                      fail_tar(unpacking.archive, capture->objects->error)) &&
                     take_members(&unpacking) && draft_get(&unpacking.draft, "", tree);
+    git_traces_report(&unpacking.traces, capture);
+    git_traces_fini(&unpacking.traces);
     archive_read_free(unpacking.archive);
     draft_fini(&unpacking.draft);
     return captured;

@@ -78,8 +78,11 @@ bool sandbox_git_note(struct sandbox_git *git, const struct change *change, cons
 static bool add_commit(struct sandbox_git *git, struct item tree, git_oid *id)
 {
     const char *author = arena_format(&git->arena, "Shoal <shoal@localhost> %" PRIu64 " +0000", clock_wall_ms() / 1000);
-    const char *commit = arena_format(&git->arena, "tree %s\nauthor %s\ncommitter %s\n\nStart from the workspace\n",
-                                      id_text(&tree.id, &git->arena), author, author);
+    const char *commit =
+        arena_format(&git->arena,
+                     "tree %s\nauthor %s\ncommitter %s\n\nStart from the workspace\n\n"
+                     "Only the files that are checked out are kept: no commit, stash or other branch.\n",
+                     id_text(&tree.id, &git->arena), author, author);
     if (!objects_add(git->objects, GIT_OBJECT_COMMIT, slice_of(commit), id))
         return false;
     BUFFER_PUSH(&git->ids, tree.id);
@@ -94,7 +97,7 @@ bool sandbox_git_finish(struct sandbox_git *git, struct item tree)
     return add_commit(git, tree, &commit) && packs_write(git->objects, &git->ids, git->directory, NULL) &&
            git_succeeded(git_index_write(git->index), "write a sandbox's index", error) &&
            write_file(git->directory, "config", configuration, error) &&
-           write_file(git->directory, "HEAD", "ref: refs/heads/workspace\n", error) &&
+           write_file(git->directory, "HEAD", SANDBOX_GIT_HEAD, error) &&
            write_file(git->directory, "refs/heads/workspace",
                       arena_format(&git->arena, "%s\n", id_text(&commit, &git->arena)), error);
 }

@@ -18,6 +18,7 @@ struct sandbox_git {
     struct arena arena;
 };
 
+#define SANDBOX_GIT_HEAD "ref: refs/heads/workspace\n"
 #define SANDBOX_GIT_AUTO __attribute__((cleanup(sandbox_git_fini)))
 
 /* Makes ROOT/.git. `below` is NULL, or the root of the layer that this one goes over. */
