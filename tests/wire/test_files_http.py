@@ -22,8 +22,7 @@ class FilesOverHttp(WorkspaceCase):
 
     def start(self, verb, *headers):
         # The buffer of this socket is smaller than a piece, so the broker must wait for room.
-        connection = connect(str(self.broker.data / "run
-/broker.sock"))
+        connection = connect(str(self.broker.data / "run/broker.sock"))
         self.addCleanup(connection.close)
         lines = [f"{verb} /files?workspace=w&path=f HTTP/1.1", f"Authorization: Bearer {KEY}", *headers, "", ""]
         connection.sendall("\r\n".join(lines).encode())
