@@ -100,8 +100,9 @@ $(OUT)/demo/functions: docs/examples/survey/functions.c $(OUT)/lib/libshoal.a
 # Each of these installs first, and only then lets make look at what there is to build.
 demo:
 	@scripts/install-packages build run demo
-	@$(MAKE) -s all $(OUT)/demo/functions
-	SHOAL_DATA_DIR=$(OUT)/demo/data $(BUILD)/bin/shoal run docs/examples/survey/team.yaml
+	@$(MAKE) -s all
+	@rm -rf $(OUT)/demo/edit && mkdir -p $(OUT)/demo
+	@PATH="$(abspath $(BUILD))/bin:$$PATH" docs/examples/edit/run.sh $(OUT)/demo/edit
 
 test test-interop crash-test:
 	@scripts/install-packages build run test

@@ -85,16 +85,15 @@ def importing(harness: Harness) -> list[Row]:
 
 
 def second_run(harness: Harness) -> list[Row]:
-    """The workspace's share of a sandbox. The edit goes where an overlay would put it, and each run follows a merge."""
+    """From the spawn to the end of the wait, which covers the merge. Each sandbox starts from the last one's merge."""
     numbers = count()
 
-    def edit_and_merge(broker: Server, root: Path) -> None:
-        branch = f"run-{next(numbers)}"
-        upper = root.parent / branch
-        call(broker, "begin", branch=branch)
-        (upper / EDITED).parent.mkdir(parents=True)
-        (upper / EDITED).write_text(f"/* {branch} */\n{(root / EDITED).read_text()}")
-        if call(broker, "finish", branch=branch, upper=str(upper))["applied"] != 1:
+    def edit_and_merge(broker: Server) -> None:
+        name = f"run-{next(numbers)}"
+        command = ["sed", "-i", f"1i {name}", EDITED]
+        servers.call(broker, "bench", "session.spawn", name=name, command=command, workspace="bench")
+        servers.call(broker, "bench", "session.wait", names=[name], timeoutMs=300_000)
+        if not call(broker, "read", path=EDITED)["text"].startswith(f"{name}\n"):
             raise CheckFailed("the edit was not merged")
 
     def add_worktree(root: Path) -> float:
@@ -107,10 +106,11 @@ def second_run(harness: Harness) -> list[Row]:
         start_repository(root)
         commit_all(root)
         take_in(broker, root, FILES)
-        run = partial(milliseconds, partial(edit_and_merge, broker, root))
+        servers.call(broker, "bench", "session.create", sessionId="bench")
+        run = partial(milliseconds, partial(edit_and_merge, broker))
         first = run()
         shoal, git = harness.interleave(run, partial(add_worktree, root))
-    work = f"run on {FILES:,} files, without its sandbox: begin, edit a line, merge"
+    work = f"sandbox on {FILES:,} files: start, edit a line, merge"
     return [
         Row(f"First {work}", "ms", [first]),
         Row(f"Second {work}", "ms", shoal, "git worktree add", git, at_most(0.2)),

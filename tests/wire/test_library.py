@@ -6,6 +6,7 @@ import shlex
 
 from crash import FAULTS, crash_test
 from harness import BUILD, CLEAN_ENVIRONMENT, OUT, ROOT, Case, eventually
+from workspaces import git
 
 HOST = BUILD / "tests/host"
 
@@ -84,7 +85,17 @@ class Library(Case):
 
 
 class Examples(Case):
-    def test_the_demo_reports_the_truth_about_the_sources(self):
+    def test_the_demo_ends_with_all_three_edits_on_one_branch(self):
+        environment = {**self.environment, "PATH": f"{BUILD}/bin:{self.environment['PATH']}"}
+        self.execute(ROOT / "docs/examples/edit/run.sh", self.directory / "demo", env=environment)
+        repository = self.directory / "demo/repository"
+        readme = git(repository, "show", "agents:README.md")
+        self.assertRegex(readme, r"(?s)\[Limits\]\(#limits\).*\n## Size\n.*\[Methods\]\(docs/methods.md\)")
+        self.assertIn("`workspace.read`", git(repository, "show", "agents:docs/methods.md"))
+        self.assertEqual(git(repository, "rev-parse", "agents^"), git(repository, "rev-parse", "HEAD"))
+        self.assertEqual(git(repository, "status", "--porcelain"), "")
+
+    def test_the_survey_reports_the_truth_about_the_sources(self):
         output = self.shoal("run", ROOT / "docs/examples/survey/team.yaml").stdout
         files = list((ROOT / "session").rglob("*.[ch]"))
         text = "".join(file.read_text() for file in files)

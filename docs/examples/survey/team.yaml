@@ -1,4 +1,4 @@
-# Surveys this repository's C sources. `make demo` runs it.
+# Surveys this repository's C sources. Run `make build/demo/functions` first.
 # Every agent is in a sandbox of its own with no network, and sees the repository read-only.
 mounts: ["../../..:/src:ro"]
 cwd: /src
