@@ -1,6 +1,7 @@
 """Importing a user's directory or a Sandbank store, and exporting a git branch."""
 
 import json
+import os
 import random
 
 from workspaces import WorkspaceCase, git, lay_out, reasons, survey
@@ -112,6 +113,27 @@ class Git(WorkspaceCase):
         self.ws("write", path="here/f", text="2")
         self.ws("export", gitBranch="work")
         self.assertEqual(self.changes_on(root, "work"), ["M\there/f"])
+
+    def test_a_repository_that_cannot_be_opened_is_not_imported_without_its_rules(self):
+        files = {".gitignore": ".env\n", "p/f": "1"}
+        roots = [lay_out(self.new_path(), {**files, ".git": "gitdir: /nonexistent\n"})]
+        if os.geteuid() == 0:
+            foreign = self.repository(files)
+            self.execute("chown", "-R", "1234", foreign)
+            roots += [foreign, foreign / "p"]
+        for root in roots:
+            refused = self.shoal("ws", "import", "w", lay_out(root, {".env": "secret"}), code=1)
+            self.assertIn("git repository", refused.stderr)
+
+    def test_executable_bits_that_git_is_told_to_distrust_stay_as_committed(self):
+        root = self.repository({"same": "1", "edited": "1", "script": ("program", "1")})
+        git(root, "config", "core.fileMode", "false")
+        self.ws("import", directory=str(lay_out(root, dict.fromkeys(["same", "edited"], ("program", "1")))))
+        self.ws("write", path="edited", text="2")
+        self.ws("write", path="new", text="3", executable=True)
+        self.ws("export", gitBranch="work")
+        self.assertEqual(self.changes_on(root, "work"), ["M\tedited", "A\tnew"])
+        self.assertEqual(git(root, "ls-tree", "--format=%(objectmode)", "work").split(), ["100644", "100755"] * 2)
 
     def test_a_repository_without_a_commit(self):
         root = lay_out(self.new_path(), {"f": "1"})

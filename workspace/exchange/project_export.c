@@ -13,6 +13,7 @@ struct exporting {
     struct ignores *ignores;
     struct error *error;
     struct buffer path; /* In that. */
+    bool trusts_modes;
 };
 
 /* What one name stands for: in the workspace, as it was imported, in `kept`, and in the commit. */
@@ -76,6 +77,8 @@ static bool convert_file(struct exporting *exporting, struct versions at, struct
 {
     BLOB_AUTO struct blob blob = { 0 };
     *item = at.work;
+    if (!exporting->trusts_modes && item_is_file(at.work) && at.work.mode == at.imported.mode)
+        item->mode = item_is_file(at.committed) ? at.committed.mode : ITEM_FILE;
     if (git_oid_equal(&at.work.id, &at.committed.id))
         return true;
     if (has_filter_program(exporting)) {
@@ -163,6 +166,17 @@ static bool convert(struct exporting *exporting, struct versions at, struct item
     return true;
 }
 
+/* Where the disk has no executable bits, as on a Windows drive, those that were imported mean nothing. */
+static bool trusts_modes(git_repository *repository)
+{
+    git_config *config = NULL;
+    int trusts = true;
+    bool is_set = git_repository_config_snapshot(&config, repository) == 0 &&
+                  git_config_get_bool(&trusts, config, "core.fileMode") == 0;
+    git_config_free(config);
+    return !is_set || trusts;
+}
+
 static bool convert_root(struct exporting *exporting, const git_commit *parent, struct item *root)
 {
     const struct project *project = exporting->project;
@@ -170,6 +184,7 @@ static bool convert_root(struct exporting *exporting, const git_commit *parent, 
     struct item converted;
     *root = parent ? (struct item){ ITEM_DIRECTORY, *git_commit_tree_id(parent) } : empty_directory;
     exporting->ignores = ignores_new(exporting->target.repository);
+    exporting->trusts_modes = trusts_modes(exporting->target.repository);
     path_enter(&exporting->path, project->prefix);
     return item_at(&exporting->target, *root, project->prefix, &at.committed) &&
            convert_directory(exporting, at, &converted) &&

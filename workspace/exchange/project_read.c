@@ -95,6 +95,24 @@ static bool sift(void *context, const char *path, const struct stat *status, boo
     return !*is_wanted || !is_directory || enter_directory(sifting, path, is_submodule);
 }
 
+/*
+ * libgit2 says "not found" also of a repository that it will not or cannot open. Going on without that one's rules
+ * would hand its ignored files, secrets among them, to the agents.
+ */
+static bool check_no_repository(struct sifting *sifting)
+{
+    const char *directory = sifting->project->directory;
+    git_buf found = { 0 };
+    struct stat status;
+    bool has_one = lstat(arena_format(sifting->arena, "%s/.git", directory), &status) == 0 ||
+                   (git_repository_discover(&found, directory, false, NULL) == 0 && strstr(found.ptr, "/.git/"));
+    git_buf_dispose(&found);
+    return !has_one || fail(sifting->capture->objects->error, STATUS_FAILED,
+                            "cannot open the git repository of %.300s: it is damaged, or another user's and not in "
+                            "git's safe.directory",
+                            directory);
+}
+
 /* A directory that its repository ignores, as a home directory's may, is no part of that. */
 static bool find_repository(struct sifting *sifting)
 {
@@ -103,7 +121,8 @@ static bool find_repository(struct sifting *sifting)
     char root[PATH_MAX];
     int result = push_level(sifting, project->directory, 0, (struct level){ .mount = "", .is_expected = true });
     if (result)
-        return result == GIT_ENOTFOUND || git_succeeded(result, "read the git repository", error);
+        return result == GIT_ENOTFOUND ? check_no_repository(sifting)
+                                       : git_succeeded(result, "read the git repository", error);
     struct level *level = top_level(sifting);
     bool is_within =
         realpath(git_repository_workdir(level->repository), root) && path_is_within(project->directory, root);
