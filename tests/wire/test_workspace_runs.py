@@ -137,26 +137,34 @@ class Sync(WorkspaceCase):
         self.assertEqual((result["files"], result["applied"], self.text("d1/f1")), (1, 1, LINES + "X"))
         self.assertEqual(self.ws("finish", branch="r", directory=str(copy)), result)
 
+    def test_modes_that_forbid_reading_cost_no_work_and_stay_as_they_are(self):
+        self.start_with({"f": "before"})
+        work = {"f": "after", "d/new": "new"}
+        copy = lay_out(self.begin_copy("r"), work)
+        modes = {copy / "f": 0o200, copy / "d": 0, copy: 0o644}
+        for path, mode in modes.items():
+            path.chmod(mode)
+        self.assertEqual((self.ws("finish", branch="r", directory=str(copy))["notices"], self.exported()), ([], work))
+        for path, mode in reversed(modes.items()):
+            self.assertEqual(path.stat().st_mode & 0o777, mode)
+            path.chmod(0o700)
+
     def test_what_cannot_be_stored_gets_a_notice(self):
-        self.start_with({"settings": "own", "locked": "before"})
+        self.start_with({"settings": "own"})
         copy = self.begin_copy("r", injected=["settings", ".claude/skills/x"])
         lay_out(copy, {"settings": "injected", ".claude/skills/x/SKILL.md": "s"})
         self.assertEqual(git(copy, "status", "--porcelain"), " M settings\n")
         lay_out(copy, {"nested/.git/HEAD": "h", "nested/code": "c", ".GIT/x": "", "git~1": "", ".g\u200cit": ""})
-        lay_out(copy, {"d/" * 130 + "deep": "", "link": ("link", "/etc"), ".gitignore": "", "locked": "after"})
+        lay_out(copy, {"d/" * 130 + "deep": "", "link": ("link", "/etc"), ".gitignore": ""})
         os.mkfifo(copy / "pipe")
         with socket.socket(socket.AF_UNIX) as listener:
             listener.bind(str(copy / "socket"))
-        (copy / "locked").chmod(0)
-        is_readable = os.access(copy / "locked", os.R_OK)
         noticed = reasons(self.ws("finish", branch="r", directory=str(copy)))
         skipped = {"/nested/.git", "/.GIT", "/git~1", "/.g\u200cit", "/pipe", "/socket", "/d" * 129}
-        self.assertEqual(set(noticed), skipped if is_readable else skipped | {"/locked"})
+        self.assertEqual(set(noticed), skipped)
         self.assertIn("nested repository", noticed["/nested/.git"])
         kept = {"settings": "own", "nested/code": "c", "link": ("link", "/etc"), ".gitignore": ""}
-        self.assertEqual(
-            self.exported(), {**kept, "d/" * 127 + "d": None, "locked": "after" if is_readable else "before"}
-        )
+        self.assertEqual(self.exported(), {**kept, "d/" * 127 + "d": None})
 
     def test_a_second_overlay_is_a_thin_layer_in_which_git_works(self):
         self.start_with({"f": LINES, "old/a": "a", "older": "b", "swap/in": "i", "gone": "g", "same": "s"})

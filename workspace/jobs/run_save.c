@@ -49,6 +49,7 @@ bool run_capture(struct workspace *workspace, struct branch *branch)
                                &workspace->report,
                                branch->path,
                                .has_git = branch->has_git,
+                               .is_sandbox = true,
                                .is_overlay = inputs->upper.kind,
                                .fingerprints = branch_fingerprints(workspace, branch->name) };
     int sources = !!inputs->upper.kind + !!inputs->directory.kind + !!inputs->transfer_id;

@@ -18,6 +18,7 @@ struct capture {
     bool has_git;          /* It is a sandbox's, so what lies only in its .git gets a notice. */
 
     /* For a directory only. */
+    bool is_sandbox;          /* Not a user's, so a mode that forbids reading may be lifted for a moment. */
     bool is_overlay;          /* It is an overlay's upper directory, over `earlier`. */
     const char *fingerprints; /* The path of the cache. */
     /* Optional. Passes over more, by setting `is_wanted` to false. */

@@ -11,6 +11,7 @@
 #include "workspace/sync/capture.h"
 #include "workspace/sync/fingerprints.h"
 #include "workspace/sync/git_traces.h"
+#include "workspace/sync/loan.h"
 
 struct reading {
     const struct capture *capture;
@@ -169,6 +170,8 @@ static bool read_entry(struct reading *reading, struct found *found)
     const char *fault = path_fault(reading->path.data);
     if (fault || !(S_ISREG(mode) || S_ISLNK(mode) || S_ISDIR(mode)))
         return leave_out(reading, found, fault ?: "a FIFO, socket or device cannot be stored");
+    LOAN_AUTO struct loan loan =
+        capture->is_sandbox && loan_rights_missing(mode) ? loan_take(found->parent, found->name) : NO_LOAN;
     if (!S_ISDIR(mode))
         return S_ISLNK(mode) ? read_link(reading, found) : is_known(reading, found) || read_file(reading, found);
     LISTING_AUTO DIR *listing = listing_open(found->parent, found->name);
@@ -177,6 +180,7 @@ static bool read_entry(struct reading *reading, struct found *found)
 
 bool capture_directory(const struct capture *capture, const char *directory, struct item earlier, struct item *tree)
 {
+    LOAN_AUTO struct loan loan = capture->is_sandbox ? loan_take(AT_FDCWD, directory) : NO_LOAN;
     LISTING_AUTO DIR *listing = listing_open(AT_FDCWD, directory);
     if (!listing)
         return fail(capture->objects->error, errno == ENOENT ? STATUS_NOT_FOUND : STATUS_FAILED,
