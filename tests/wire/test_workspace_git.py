@@ -97,6 +97,7 @@ class Git(WorkspaceCase):
         self.ws("write", path="f", text="2")
         self.refusal("already_exists", self.ws, "export", gitBranch="work")
         self.refusal("already_exists", self.ws, "export", gitBranch="main", force=True)
+        self.assertIn("'work'", self.refusal("already_exists", self.ws, "export", gitBranch="work/more").message)
         self.refusal("invalid_params", self.ws, "export", gitBranch="../x")
         self.refusal("already_exists", self.ws, "export", directory=str(root))
         self.shoal("ws", "export", "w", "--git-branch", "work", "--force", "-m", "Say two")

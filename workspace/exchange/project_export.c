@@ -215,6 +215,20 @@ static bool add_commit(struct exporting *exporting, const git_commit *parent, st
     return added;
 }
 
+static bool check_directories(struct exporting *exporting, const char *branch)
+{
+    ARENA_AUTO struct arena arena = { 0 };
+    git_oid unused;
+    for (const char *slash = branch; (slash = strchr(slash, '/')); slash++) {
+        int size = (int)(slash - branch);
+        const char *above = arena_format(&arena, "refs/heads/%.*s", size, branch);
+        if (git_reference_name_to_id(&unused, exporting->target.repository, above) == 0)
+            return fail(exporting->error, STATUS_ALREADY_EXISTS,
+                        "git cannot have a branch '%.200s' beside '%.*s'; choose another name", branch, size, branch);
+    }
+    return true;
+}
+
 static bool check_branch(struct exporting *exporting, const char *reference)
 {
     git_repository *repository = exporting->target.repository;
@@ -254,8 +268,9 @@ bool project_export(const struct project *project, struct git_export *export)
     const char *reference = arena_format(&export->objects->arena, "refs/heads/%s", export->branch);
     bool exported =
         objects_open_repository(&exporting.target, project->repository, export->objects->cancelled, exporting.error) &&
-        check_branch(&exporting, reference) && find_parent(&exporting, &parent) &&
-        convert_root(&exporting, parent, &root) && add_commit(&exporting, parent, root) &&
+        check_branch(&exporting, reference) && check_directories(&exporting, export->branch) &&
+        find_parent(&exporting, &parent) && convert_root(&exporting, parent, &root) &&
+        add_commit(&exporting, parent, root) &&
         git_succeeded(git_reference_create(&made, exporting.target.repository, reference, &export->commit,
                                            export->replaces, "shoal: export"),
                       "make the branch", exporting.error);
