@@ -86,6 +86,7 @@ class Sync(WorkspaceCase):
             self.assertEqual(survey(sandbox), AWKWARD)
             self.assertEqual(self.execute(sandbox / "run.sh").stdout, "ran\n")
             self.assertEqual(git(sandbox, "status", "--porcelain"), "")
+            self.assertEqual(git(sandbox, "log", "--format=%at %ct"), "946684800 946684800\n")
             result = self.ws("finish", branch=f"r{number}", transferId=self.pack(sandbox, *options))
             self.assertEqual((result["tree"], result["notices"]), (begun["base"], []))
         self.assertEqual(self.exported(), AWKWARD)

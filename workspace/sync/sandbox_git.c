@@ -2,10 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <unistd.h>
 
-#include "common/clock.h"
 #include "common/file.h"
 #include "common/tree.h"
 #include "workspace/store/blob.h"
@@ -77,7 +75,8 @@ bool sandbox_git_note(struct sandbox_git *git, const struct change *change, cons
 
 static bool add_commit(struct sandbox_git *git, struct item tree, git_oid *id)
 {
-    const char *author = arena_format(&git->arena, "Shoal <shoal@localhost> %" PRIu64 " +0000", clock_wall_ms() / 1000);
+    /* One tree must always give one commit: a restarted run may get new lower layers, and has built on the old. */
+    const char *author = "Shoal <shoal@localhost> 946684800 +0000";
     const char *commit =
         arena_format(&git->arena,
                      "tree %s\nauthor %s\ncommitter %s\n\nStart from the workspace\n\n"
