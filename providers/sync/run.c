@@ -260,7 +260,7 @@ static bool finish(const struct run *run, enum sync_step step, struct json *resu
     if (call_with_files(run, "workspace.finish", step == SYNC_MERGE ? NO_SLICE : SLICE(",\"merge\":false"), result))
         return true;
     *trouble = arena_text(&run->job->arena, slice_of(run->job->error.text));
-    return run->job->error.status == STATUS_LOCKED &&
+    return step == SYNC_MERGE && run->job->error.status != STATUS_UNAVAILABLE &&
            call_with_files(run, "workspace.finish", SLICE(",\"merge\":false"), result);
 }
 

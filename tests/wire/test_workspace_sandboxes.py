@@ -221,6 +221,16 @@ class Overlay(Sync, WithGit, OnLocal):
         self.shoal("run", "--workspace", "./source", "--", "true")
         self.assertEqual(len(self.api.call("workspace.names")["workspaces"]), 1)
 
+    def test_a_merge_that_cannot_be_made_ends_the_run_with_its_work_on_the_branch(self):
+        self.start_with({"a/b/f": "base"})
+        self.create(workspace={"name": "w", "path": "a/b"})
+        self.say("echo work >new")
+        self.shoal("ws", "mv", "w", "a/b/f", "a", "--overwrite")
+        self.do("destroy")
+        ended = self.do("get")
+        self.assertIn("/a is not a directory; its work is on branch", str(ended))
+        self.assertEqual(self.exported("--ref", f"branch:{ended['branch']}"), {"a/b/f": "base", "a/b/new": "work\n"})
+
     def test_a_team_file_imports_its_directory_and_sub_agents_share_it(self):
         lay_out(self.directory / "team/source", {"f": "base"})
         team = """workspace: ./source

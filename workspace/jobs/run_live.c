@@ -11,8 +11,7 @@
 /* The whole workspace, with the branch's directory as the branch has it. */
 static bool branch_snapshot(struct workspace *workspace, const struct branch *branch, struct item *tree)
 {
-    *tree = workspace->head.tree;
-    return item_graft(&workspace->objects, tree, branch->path, branch->tree) &&
+    return branch_graft(workspace, branch, branch->tree, tree) &&
            (private_covers(branch->path) || private_copy(workspace, workspace->head.tree, tree));
 }
 

@@ -140,6 +140,20 @@ const char *checkpoint_key(const char *ref, struct arena *arena)
     return number ? arena_format(arena, CHECKPOINT_PREFIX "%.30s", number) : NULL;
 }
 
+bool branch_graft(struct workspace *workspace, const struct branch *branch, struct item part, struct item *tree)
+{
+    struct objects *objects = &workspace->objects;
+    *tree = workspace->head.tree;
+    for (const char *slash = branch->path; (slash = strchr(slash, '/')); slash++) {
+        const char *above = arena_format(workspace->arena, "%.*s", (int)(slash - branch->path), branch->path);
+        struct item there;
+        if (!item_at(objects, *tree, above, &there) ||
+            (item_has_blob(there) && !item_graft(objects, tree, above, NO_ITEM)))
+            return false;
+    }
+    return item_graft(objects, tree, branch->path, part);
+}
+
 /* A branch has one directory. The rest is the head's, so that a comparison shows only the branch's doing. */
 static bool resolve_branch(struct workspace *workspace, const char *ref, struct item *tree)
 {
@@ -150,8 +164,8 @@ static bool resolve_branch(struct workspace *workspace, const char *ref, struct 
     struct item part = after_prefix(ref, "branch:") ? branch.tree
                        : after_prefix(ref, "base:") ? branch.base
                                                     : branch.replaced;
-    *tree = part.mode ? workspace->head.tree : NO_ITEM;
-    return !part.mode || item_graft(&workspace->objects, tree, branch.path, part);
+    *tree = NO_ITEM;
+    return !part.mode || branch_graft(workspace, &branch, part, tree);
 }
 
 bool ref_resolve(struct workspace *workspace, const char *ref, struct item *tree)

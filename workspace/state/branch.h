@@ -49,6 +49,8 @@ bool branch_parse(struct workspace *workspace, struct json record, struct branch
 bool branch_write(struct workspace *workspace, struct update *update, const struct branch *branch);
 /* What callers are told, into an open object. */
 void branch_emit(const struct branch *branch, struct buffer *out);
+/* The head's tree with `part` for the branch's directory, even if a file has since taken the place of one above. */
+bool branch_graft(struct workspace *workspace, const struct branch *branch, struct item part, struct item *tree);
 /* Keeps other jobs off the branch until the descriptor is closed, and reads the head again. -1 on failure. */
 int branch_hold(struct workspace *workspace, const char *name);
 const char *branch_fingerprints(struct workspace *workspace, const char *name);
