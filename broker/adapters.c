@@ -11,14 +11,15 @@
 #define AT(member) offsetof(struct adapter, member)
 #define DOLLARS_MAX 1e9
 
+static const char claude_mcp_option[] =
+    "--mcp-config={\"mcpServers\":{\"shoal\":{\"command\":\"shoal-agent\",\"args\":[\"mcp\"],\"alwaysLoad\":true}}}";
+
 /* clang-format off */
 static const struct adapter built_in[] = {
     { "claude", "claude",
       .command = WORDS("claude", "--print", "--input-format", "stream-json", "--output-format", "stream-json",
                        "--verbose", "--replay-user-messages", "--permission-mode", "bypassPermissions",
-                       "--mcp-config={\"mcpServers\":{\"shoal\":"
-                       "{\"command\":\"shoal-agent\",\"args\":[\"mcp\"],\"alwaysLoad\":true}}}",
-                       "--append-system-prompt", "{primer}"),
+                       claude_mcp_option, "--append-system-prompt", "{primer}"),
       .resume = WORDS("--resume", "{conversation}"),
       .budget = WORDS("--max-budget-usd", "{budget}"),
       /* The second lets it run as root, and the third keeps a settings file from replacing the gateway's URL. */
@@ -29,9 +30,7 @@ static const struct adapter built_in[] = {
       .state = WORDS(".claude/projects"),
       .steers = true },
     { "codex", "codex",
-      .command = WORDS("codex", "app-server"),
-      /* Its log would complain at each start that it cannot make a sandbox of its own. */
-      .environment = WORDS("RUST_LOG=off"),
+      .command = WORDS("codex", "app-server", "-c", "sandbox_mode=danger-full-access"),
       .keys = WORDS("OPENAI_API_KEY@https://api.openai.com/v1"),
       .settings = WORDS(".codex/config.toml", ".codex/AGENTS.md"),
       /* The second is for an image that has the first. */

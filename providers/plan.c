@@ -364,7 +364,8 @@ const char *plan_branch_name(struct slice name, struct slice sandbox_id, struct 
     char *branch = arena_format(arena, "%.*s-%.*s", SLICE_ARGS(slice_head(name, PLAIN_NAME_MAX)),
                                 SLICE_ARGS(slice_head(sandbox_id, 8)));
     for (char *letter = branch; *letter; letter++)
-        *letter = strchr(letter == branch ? LETTERS DIGITS : LETTERS DIGITS "-", *letter) ? *letter : '_';
+        if (!strchr(letter == branch ? LETTERS DIGITS : LETTERS DIGITS "-", *letter))
+            *letter = '_';
     return branch;
 }
 

@@ -62,8 +62,8 @@ uint64_t turn_budget(const struct session *session, const struct member *member)
 void turn_break_loop(struct session *session, struct member *member, const struct buffer *ids);
 uint64_t turn_replies_max(const struct session *session);
 
-/* turn_idle.c. Whether some agent has no result yet, and nothing but the operator could wake any. */
-bool team_is_idle(const struct session *session);
+/* turn_idle.c. Whether some agent has no result yet, and only the operator, or `observer` if set, could wake any. */
+bool team_is_idle(const struct session *session, const struct member *observer);
 /* Says so once, and ends the idle agents if the session is set to. */
 void team_notice_idleness(struct session *session);
 bool member_awaits_person(const struct session *session, const struct member *member);

@@ -29,11 +29,11 @@ static bool is_finished(const struct member *member)
            (!member_is_driven(member) && member->completion.is_final);
 }
 
-bool team_is_idle(const struct session *session)
+bool team_is_idle(const struct session *session, const struct member *observer)
 {
     bool has_idler = false;
     TABLE_EACH (struct member, member, &session->members) {
-        if (is_finished(member))
+        if (member == observer || is_finished(member))
             continue;
         if (!is_idle(session, member))
             return false;
@@ -67,7 +67,7 @@ static void dismiss(struct session *session, struct member *member, size_t task_
 void team_notice_idleness(struct session *session)
 {
     struct tally all = session->orchestrator->turns.tally;
-    if ((all.flags & (TURN_IDLE_REPORTED | TURN_ENDS_WHEN_IDLE)) == TURN_IDLE_REPORTED || !team_is_idle(session))
+    if ((all.flags & (TURN_IDLE_REPORTED | TURN_ENDS_WHEN_IDLE)) == TURN_IDLE_REPORTED || !team_is_idle(session, NULL))
         return;
     size_t task_count = count_unfinished_tasks(session);
     BUFFER_AUTO struct buffer data = { 0 };

@@ -99,6 +99,7 @@ static const struct {
     { "turn.text", "name", "says: {text}" },
     { "turn.tool_call", "name", "calls {tool} {input}" },
     { "turn.tool_result", "name", "gets: {text}" },
+    { "turn.usage", "name", "used {inputTokens} tokens in and {outputTokens} out" },
     { "turn.warning", "name", "warning: {text}" },
     { "turn.ended", "name", "turn {turn} ended" },
     { "team.idle", "", "everyone is idle and no mail is pending" },

@@ -1,4 +1,6 @@
 /* Codex, through its app server. A turn/start during a turn adds to that turn, so one request wakes and steers. */
+#include <limits.h>
+
 #include "agent-client/drive/driver.h"
 #include "common/version.h"
 
@@ -31,8 +33,17 @@ static void send_request(struct driver *driver)
     program_end_line(driver);
 }
 
+/* Codex makes no apply_patch command if its home seems to be in /tmp, as it does through the link to the state. */
+static void name_home(struct driver *driver)
+{
+    char real[PATH_MAX];
+    if (realpath(arena_format(&driver->step, "%s/.codex", variable("HOME") ?: ""), real))
+        setenv("CODEX_HOME", real, false);
+}
+
 static void begin(struct driver *driver)
 {
+    name_home(driver);
     program_start(driver, NULL);
     buffer_append_text(open_request(driver, REQUEST_INITIALIZE, "initialize"),
                        "\"clientInfo\":{\"name\":\"shoal\",\"version\":\"" SHOAL_RELEASE "\"}");

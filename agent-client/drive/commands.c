@@ -67,6 +67,7 @@ static bool read_brief(struct driver *driver)
 static int note_exit(struct driver *driver, int wait_status)
 {
     if (!wait_status && driver->protocol->exits_after_turn) {
+        program_remember(driver, "begun");
         driver_saw(driver, NULL);
         driver_end_turn(driver);
         return 0;

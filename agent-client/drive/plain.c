@@ -60,8 +60,7 @@ static void run_once(struct driver *driver, const char *tag, const char *text)
 /* Output is the only sign that such a program has read anything. */
 static void take_output(struct driver *driver, struct slice text, struct json line)
 {
-    if (driver_saw(driver, NULL))
-        program_remember(driver, "begun");
+    driver_saw(driver, NULL);
     report_text(driver, text);
 }
 

@@ -76,7 +76,7 @@ bool handle_wait(struct call *call)
     for (size_t index = 0; index < count; index++)
         if (!members[index]->completion.is_final)
             emit_string(&pending, NULL, members[index]->name);
-    bool is_idle = pending.size && call->args.until_idle.value && team_is_idle(call->session);
+    bool is_idle = pending.size && call->args.until_idle.value && team_is_idle(call->session, call->member);
     if (pending.size && !is_idle &&
         call_wait(call, &call->room->waiting[CHANGE_AGENTS], number_or(call->args.timeout, WAIT_DEFAULT_MS)))
         return true;

@@ -131,6 +131,10 @@ static void make_room(struct call *call, struct slice name, size_t joining)
 
 static bool add_spawn(struct call *call, struct spawn spawn, struct buffer *spawns)
 {
+    char *id = arena_zeroed(&call->arena, SANDBOX_ID_SIZE + 1);
+    random_hex(id, SANDBOX_ID_SIZE);
+    spawn.sandbox_id = slice_of(id);
+    spawn.name = spawn.name.data ? spawn.name : spawn.sandbox_id;
     size_t count = BUFFER_COUNT(spawns, struct spawn), plan_bytes = spawn.plan.size + spawn.prompt.size;
     for (size_t index = 0; index < count; index++) {
         const struct spawn *other = &BUFFER_ITEMS(spawns, struct spawn)[index];
@@ -141,10 +145,6 @@ static bool add_spawn(struct call *call, struct spawn spawn, struct buffer *spaw
     if (plan_bytes > PLAN_BYTES_MAX)
         return fail(call->error, STATUS_LIMIT_REACHED,
                     "the agents' commands, prompts and environments pass %d bytes in all", PLAN_BYTES_MAX);
-    char *id = arena_zeroed(&call->arena, SANDBOX_ID_SIZE + 1);
-    random_hex(id, SANDBOX_ID_SIZE);
-    spawn.sandbox_id = slice_of(id);
-    spawn.name = spawn.name.data ? spawn.name : spawn.sandbox_id;
     if (is_reserved(call->room->id))
         make_room(call, spawn.name, count);
     BUFFER_PUSH(spawns, spawn);

@@ -223,6 +223,13 @@ class Codex(Adapter, ProgramCase):
             self.assertEqual(self.holding(text), [0])
         self.assertEqual(json.loads(self.model.inputs[0])["model"], "of-my-choice")
 
+    def test_it_can_edit_with_its_own_command_and_has_no_complaint(self):
+        patch = "*** Begin Patch\n*** Add File: new.txt\n+added\n*** End Patch"
+        self.start([Shell(f"echo '{patch}' | apply_patch; cat new.txt"), "Done."], "--prompt", "work")
+        self.await_idle_team()
+        self.assertRegex(self.data("turn.tool_result")[0]["text"], r"A new.txt\nadded\n$")
+        self.assertEqual(self.shoal("logs", "dev").stderr, "")
+
 
 class Team(ProgramCase):
     def test_claude_and_codex_work_together(self):

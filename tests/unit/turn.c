@@ -103,11 +103,11 @@ Test(turn, a_team_is_idle_only_once_its_other_kinds_of_agent_are_done)
     drive("model", (struct tally){ 0 });
     next("model", false, NO_SLICE);
     member_complete(live, agent("ann"), SLICE("success"), NO_SLICE);
-    cr_assert_not(team_is_idle(live));
+    cr_assert_not(team_is_idle(live, NULL));
     member_complete(live, agent("bob"), SLICE("success"), NO_SLICE);
-    cr_assert(team_is_idle(live));
+    cr_assert(team_is_idle(live, NULL));
     post(ORCHESTRATOR, "model", 0);
-    cr_assert_not(team_is_idle(live));
+    cr_assert_not(team_is_idle(live, NULL));
 }
 
 Test(turn, settings_lose_their_credentials_and_nothing_else)

@@ -241,6 +241,10 @@ class Running(TurnCase):
         self.assertRegex(output, r"b +success +idle, code 0 +done\n")
         self.assertEqual((self.directory / "b/out.txt").read_text(), "done\n")
 
+    def test_a_script_that_waits_for_idle_agents_does_not_hang(self):
+        team = "agents: {a: {agent: mock, prompt: hello}, lead: {command: shoal-agent wait || true}}"
+        self.assertIn('"idle": true', self.run_team(team))
+
     def test_a_run_that_leaves_work_undone_fails(self):
         self.assertIn("1 tasks unfinished", self.run_team("agents: {a: {agent: mock}}\nqueues: {q: [x]}", code=1))
 
