@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 #include <pty.h>
+#include <signal.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -16,7 +18,9 @@ struct child {
 static bool prepare_child(const void *context)
 {
     const struct child *child = context;
-    return (child->terminal < 0 || ioctl(child->terminal, TIOCSCTTY, 0) == 0) && account_assume(child->account);
+    /* Without its worker a command would have no timeout. This comes last, as a change of user clears it. */
+    return (child->terminal < 0 || ioctl(child->terminal, TIOCSCTTY, 0) == 0) && account_assume(child->account) &&
+           prctl(PR_SET_PDEATHSIG, SIGKILL) == 0;
 }
 
 void terminal_resize(int terminal, uint64_t columns, uint64_t rows)

@@ -99,6 +99,7 @@ class Conformance:
         self.assertEqual((done.out, done.code, done.raw["timedOut"]), (b"so far\n", None, True))
         self.assertEqual(self.say("kill -0 $(cat daemon) 2>/dev/null || kill -0 $(cat pid) && echo ok"), "ok")
         self.assertNotEqual(self.exec("kill -0 $(cat daemon)").code, 0)
+        self.assertTrue(self.exec("kill -STOP $PPID; sleep 600", timeoutMs=300).raw["timedOut"])
 
     def test_e1_a_cut_stream_is_resumed_or_its_outcome_is_unknown(self):
         self.create()
@@ -115,7 +116,8 @@ class Conformance:
             output, answer = self.read(exec_id, answer["offset"])
             self.assertEqual(answer["ending"]["exitCode"], 7)
         self.assertEqual((self.conclude(command, 7).stdout, self.say("cat runs")), ("end\n", "ran\nran"))
-        self.refusal("outcome_unknown", self.exec, "kill -9 $PPID")
+        self.refusal("outcome_unknown", self.exec, "echo $$ >orphan; kill -9 $PPID; exec sleep 600")
+        eventually(lambda: self.exec("kill -0 $(cat orphan)").code, "a command without its worker to end")
         exec_id = self.start("sleep 600")
         self.do("destroy")
         self.refusal("outcome_unknown", self.read, exec_id)

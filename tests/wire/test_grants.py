@@ -94,6 +94,16 @@ class Local(OnLocal):
         self.assertEqual(self.shoal("logs", "parent").stdout, "http://127.0.0.1:7463/MODEL_KEY\n")
         self.assertEqual(self.shoal_json("sandbox get", "child")["resources"], {"memory": 64})
 
+    def test_a_sub_agent_gets_no_accounts_of_its_parents_making_and_shows_no_secret(self):
+        self.environment["TOKEN"] = "the-value"
+        shared = self.write("shared/passwd", "").parent
+        script = f"""shoal-agent spawn x --mount {shared}:/etc -- true 2>&1 | grep -o 'cannot move a mount'
+            shoal-agent spawn child -e COPY=$TOKEN -- sh -c 'echo $COPY' >/dev/null; shoal-agent wait child >&2"""
+        self.spawn("parent", script, "--grant", "spawn", "--secret", "TOKEN", "--mount", f"{shared}:{shared}")
+        self.end_of("parent")
+        self.assertEqual(self.shoal("logs", "parent").stdout, "cannot move a mount\n")
+        self.assertEqual(self.shoal("logs", "child").stdout, "***REDACTED***\n")
+
     def test_a_team_file_takes_every_setting_and_names_the_line_of_a_bad_one(self):
         self.environment["TOKEN"] = "the-value"
         team = """secrets: [TOKEN]
