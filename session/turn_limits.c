@@ -63,13 +63,13 @@ static void add_usage(struct session *session, const struct member *holder, cons
     add(&tally.cached_tokens, usage->cached_tokens);
     add(&tally.output_tokens, usage->output_tokens);
     add(&tally.cost, usage->cost);
-    tally.usage_serial = serial;
+    tally.report_serial = serial;
     turn_store(session, holder, (struct turn_state){ tally });
 }
 
 void turn_spend(struct session *session, struct member *member, const struct tally *usage)
 {
-    add_usage(session, member, usage, usage->usage_serial);
+    add_usage(session, member, usage, usage->report_serial);
     add_usage(session, session->orchestrator, usage, 0);
     check_cost(session, member, member);
     TABLE_EACH (struct member, other, &session->members)

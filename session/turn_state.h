@@ -22,8 +22,8 @@ struct tally {
     uint64_t turns, input_tokens, cached_tokens, output_tokens, cost;
     uint64_t turns_max, cost_max, replies_max;
     uint64_t input_price, cached_price, output_price; /* Of a million tokens. */
-    uint64_t depth;        /* How many replies of one agent to another lead up to its last turn. */
-    uint64_t usage_serial; /* Of the last report that was counted. */
+    uint64_t depth;         /* How many replies of one agent to another lead up to its last turn. */
+    uint64_t report_serial; /* Of the last report that was counted. */
 };
 
 struct turn_state {

@@ -36,7 +36,7 @@ struct driver {
     struct buffer inputs; /* Of struct input: what has not been acknowledged. */
     struct buffer last_text;
     uint64_t ask_ms; /* When to ask the broker for input next. */
-    uint64_t usage_count;
+    uint64_t report_count;
     struct arena step; /* Emptied after each line. */
 
     /* The protocol's own: the running totals that it has reported, as numbers and as the program wrote them. */

@@ -42,6 +42,7 @@ static void report(struct driver *driver, const char *type, struct buffer *data,
         emit_string(data, key, slice_head(text, ABRIDGED_SIZE));
         buffer_append_text(data, ",\"abridged\":true}");
     }
+    emit_number(&driver->invocation->params, "serial", ++driver->report_count);
     emit_text(&driver->invocation->params, "type", type);
     emit_raw(&driver->invocation->params, "data", buffer_slice(data));
     driver_call(driver, "turn.report");
@@ -110,7 +111,7 @@ void report_tool_result(struct driver *driver, struct json id, bool is_error, st
 void report_usage(struct driver *driver, struct usage usage)
 {
     struct buffer *params = &driver->invocation->params;
-    emit_number(params, "serial", ++driver->usage_count);
+    emit_number(params, "serial", ++driver->report_count);
     emit_number(params, "inputTokens", usage.input);
     emit_number(params, "cachedTokens", usage.cached);
     emit_number(params, "outputTokens", usage.output);

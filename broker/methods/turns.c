@@ -135,6 +135,12 @@ static bool handle_turn_end(struct call *call)
     return true;
 }
 
+/* A driver numbers its reports, and sends the last again if the reply was lost. */
+static uint64_t serial_of(const struct call *call)
+{
+    return call->member->attempt << 32 | (call->args.id.value & UINT32_MAX);
+}
+
 static bool handle_turn_report(struct call *call)
 {
     static const char types[] = "turn.text turn.tool_call turn.tool_result turn.warning";
@@ -142,6 +148,11 @@ static bool handle_turn_report(struct call *call)
         return false;
     if (!slice_lists(slice_of(types), ' ', call->args.type) || call->args.payload.kind != KIND_OBJECT)
         return fail(call->error, STATUS_INVALID_PARAMS, "data must be an object, and type one of: %s", types);
+    struct tally tally = call->member->turns.tally;
+    if (tally.report_serial == serial_of(call))
+        return call_ok(call);
+    tally.report_serial = serial_of(call);
+    turn_store(call->session, call->member, (struct turn_state){ tally });
     event_note(call->session, call->args.type, call->member->name, call->args.payload.text);
     return call_ok(call);
 }
@@ -178,7 +189,7 @@ static bool handle_turn_usage(struct call *call)
     struct tally usage = { .input_tokens = scan_number(scan_get(params, "inputTokens")),
                            .cached_tokens = scan_number(scan_get(params, "cachedTokens")),
                            .output_tokens = scan_number(scan_get(params, "outputTokens")),
-                           .usage_serial = call->member->attempt << 32 | (call->args.id.value & UINT32_MAX) };
+                           .report_serial = serial_of(call) };
     usage.cost = cost_of(call, &usage);
     BUFFER_AUTO struct buffer data = turn_number(call);
     emit_number(&data, "inputTokens", usage.input_tokens);
@@ -186,7 +197,7 @@ static bool handle_turn_usage(struct call *call)
     emit_number(&data, "outputTokens", usage.output_tokens);
     if (call->member->turns.tally.flags & TURN_KNOWS_COST)
         emit_dollars(&data, "cost", usage.cost);
-    if (usage.usage_serial == call->member->turns.tally.usage_serial)
+    if (usage.report_serial == call->member->turns.tally.report_serial)
         return true;
     announce(call, "turn.usage", &data);
     turn_spend(call->session, call->member, &usage);
@@ -253,7 +264,8 @@ const struct method turn_methods[] = {
     ROW("turn.brief", handle_brief, MEMBER, READS),
     ROW("turn.next", handle_turn_next, MEMBER, WRITES, MAY(FLAG("working", is_working)), MAY(ARRAY("held"))),
     ROW("turn.end", handle_turn_end, MEMBER, WRITES, NEED(ARRAY("ids")), MAY(STRING("text", summary))),
-    ROW("turn.report", handle_turn_report, MEMBER, WRITES, NEED(STRING("type", type)), NEED(ANY("data", payload))),
+    ROW("turn.report", handle_turn_report, MEMBER, WRITES,
+        NEED(NUMBER("serial", id)), NEED(STRING("type", type)), NEED(ANY("data", payload))),
     ROW("turn.usage", handle_turn_usage, MEMBER, WRITES, NEED(NUMBER("serial", id))),
     ROW("turn.fail", handle_turn_fail, MEMBER, WRITES, NEED(STRING("reason", reason)), MAY(STRING("summary", summary))),
     ROW("turn.collect", handle_turn_collect, MEMBER, WRITES, NEED(ARRAY("transferIds"))),

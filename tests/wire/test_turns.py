@@ -161,6 +161,16 @@ class Lasting(TurnCase):
         self.assertEqual(self.row("a")["usage"], {**used, "maxCost": 1})
         self.assertEqual(self.shoal_json("session limit"), used)
 
+    def test_a_report_that_is_sent_again_counts_once(self):
+        self.spawn("a")
+        eventually(lambda: self.texts("a"))
+        driver = self.broker.join("a", push=False)
+        for _ in range(2):
+            driver.call("turn.usage", serial=100, cost=0.5)
+        for _ in range(2):
+            driver.call("turn.report", serial=101, type="turn.warning", data={"text": "once"})
+        self.assertEqual((self.row("a")["usage"]["cost"], self.data("turn.warning")), (0.5, [{"text": "once"}]))
+
     def test_the_output_and_the_events_have_one_format(self):
         self.spawn("a", "--prompt", "tools 1\nspend 0.5\nsh seq 2000")
         self.await_idle_team()
