@@ -26,6 +26,15 @@ const struct item empty_directory = {
     ITEM_DIRECTORY, { "\x4b\x82\x5d\xc6\x42\xcb\x6e\xb9\xa0\x60\xe5\x4b\xf8\xd6\x92\x88\xfb\xee\x49\x04" }
 };
 
+#ifdef __SANITIZE_ADDRESS__
+/* libgit2 1.5 loses PCRE2's match data whenever it opens a repository of format 1. Nothing of Shoal's calls PCRE2. */
+const char *__lsan_default_suppressions(void);
+const char *__lsan_default_suppressions(void)
+{
+    return "leak:libpcre2-8.so\n";
+}
+#endif
+
 static void start_library(void)
 {
     git_libgit2_init();
