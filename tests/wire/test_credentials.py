@@ -29,7 +29,11 @@ class Credentials(Case):
             self.assertEqual(self.broker.post(request(method), token="wrong", protocol=2)[0], 403, method)
             for allowed, who in callers if method != "session.close" else []:
                 error = self.broker.post(request(method, {"timeoutMs": 0}), protocol=2, **who)[1].get("error")
-                self.assertEqual(bool(error) and error["data"]["reason"] == "forbidden", needed not in allowed, method)
+                is_forbidden = bool(error) and error["data"]["reason"] == "forbidden"
+                # The methods of turns take any member's credential, and then refuse a caller that is no driver.
+                self.assertEqual(
+                    is_forbidden and "for the driver" not in error["message"], needed not in allowed, method
+                )
 
     def test_an_agent_token_fixes_the_name_and_role_and_dies_with_the_agent(self):
         lead = self.serve().team("a", "b")
