@@ -3,7 +3,7 @@
 #include "broker/cli/task_run.h"
 
 /* By a verdict's state. */
-static const char *const verdict_names[] = { "not needed", "rejected", "chosen" };
+static const char *const verdict_names[] = { "not tried", "rejected", "chosen" };
 
 static void say(FILE *out, const char *line)
 {

@@ -21,8 +21,8 @@ static void run_command(const struct task *task, const char *run_id, struct word
 
 static void run_python(const struct task *task, const char *run_id, struct words *out, struct arena *arena)
 {
-    WORDS_ADD(out, arena, "sh", "-c", TAKE_FILE "exec \"${0:-$(" FIND_PYTHON " || echo python3)}\" \"$file\" \"$@\"",
-              task->python ?: "", task_file(task, arena));
+    static const char script[] = TAKE_FILE "exec \"${0:-$(" FIND_PYTHON " || echo python3)}\" \"$file\" \"$@\"";
+    WORDS_ADD(out, arena, "sh", "-c", script, task->python ?: "", task_file(task, arena));
     words_add_all(out, task->arguments.items, arena);
 }
 

@@ -11,6 +11,12 @@ from workspaces import git, lay_out
 
 AWKWARD = ["two words", "$(touch ran) `touch ran` '\"\\", "--help", "", "end;", "日本語\nline"]
 SCRIPT = "import json, sys, helper\nprint(json.dumps(sys.argv[1:]))\nopen('out', 'w').write(helper.TEXT)\n"
+# It shows what Codex shows, and copies the file that the typed line names.
+PURSUER = """#!/bin/sh
+echo '? for shortcuts'
+read -r line
+cp $(echo "$line" | grep -o '/tmp/[^ ]*') seen && echo '? for shortcuts  Goal achieved' && sleep 600
+"""
 
 
 class Helpers:
@@ -121,7 +127,7 @@ class Local(Helpers, OnLocal):
         file["task"] = {"command": "echo $A", "requiredCapabilities": ["isolation"]}
         probes = [{"name": "set", "command": '[ "$A" ]'}, {"command": "false", "required": False}]
         result = self.task("run", preflight={"probes": probes}, **file)
-        self.assertEqual([each["verdict"] for each in result["providers"]], [*["rejected"] * 3, "chosen", "not needed"])
+        self.assertEqual([each["verdict"] for each in result["providers"]], [*["rejected"] * 3, "chosen", "not tried"])
         for each, cause in zip(
             result["providers"], ["lacks isolation", "/missing", "probe 'set': exit code 1"], strict=False
         ):
@@ -154,6 +160,12 @@ class Local(Helpers, OnLocal):
             result = self.task("run", "--workspace", "w", "--codex", "./codex", *flags, "--", "-m", "x")
             words = "exec --json --skip-git-repo-check --dangerously-bypass-approvals-and-sandbox -m x -"
             self.assertEqual((result["exec"]["stdout"], result["merge"]["applied"]), (f"{words}\n{prompt}", 0))
+
+    def test_a_goal_succeeds_by_the_status_line_and_stays_out_of_the_workspace(self):
+        self.start_with({"codex": ("program", PURSUER)})
+        result = self.task("run", "--workspace", "w", "--codex", "./codex", "--goal", AWKWARD[1])
+        self.assertEqual((self.read("seen"), result["merge"]["applied"]), (AWKWARD[1] + "\n", 1))
+        self.assertEqual(result["codex"], {"mode": "goal", "sessionName": f"goal_{result['runId']}"})
 
     def test_a_goal_fails_if_codex_ends_without_it(self):
         self.start_with({"codex": ("program", '#!/bin/sh\nprintf "%s\\n" "$@" >words; echo no login\n')})
