@@ -1,0 +1,4 @@
+/** Agents and orchestrators for the Shoal message broker. Times are in milliseconds. */
+export { Member } from "./member.js";
+export * from "./records.js";
+export { Agent, Orchestrator, type AgentOptions, type OrchestratorOptions } from "./roles.js";

@@ -1,0 +1,44 @@
+"""The TypeScript client: built, packed and installed as a user would, then run against a real broker."""
+
+import os
+import shutil
+from pathlib import Path
+
+from client_case import ClientCase
+from harness import ROOT
+
+HERE = Path(__file__).resolve().parent
+
+
+class TypeScript(ClientCase):
+    def install(self):
+        source = self.directory / "source"
+        shutil.copytree(ROOT / "agent-client/typescript", source, ignore=shutil.ignore_patterns("node_modules", "dist"))
+        (source / "node_modules").symlink_to(HERE / "node_modules")
+        app = self.write("app/package.json", '{"type": "module"}').parent
+        environment = {"PATH": os.environ["PATH"], "HOME": str(self.directory), "npm_config_offline": "true"}
+        packed = self.execute("npm", "pack", "--silent", cwd=source, env=environment).stdout.strip()
+        self.execute("npm", "install", "--no-audit", source / packed, cwd=app, env=environment)
+        self.assertTrue((app / "node_modules/shoal-client/dist/index.d.ts").exists())
+        return app
+
+    def run_scenarios(self, node, app):
+        relay = self.lose_replies("message.send", "message.recv", "context.set")
+        environment = {**self.environment, "RELAY_URL": relay, "DIRECT_URL": self.broker.url}
+        script = shutil.copy(HERE / "typescript_client.js", app)
+        process = self.launch(node, script, env=environment)
+        lines = []
+        for line in process.stdout:
+            lines.append(line)
+            if "KILL THE BROKER" in line:
+                self.broker.crash()
+        self.assertEqual(process.wait(), 0, "".join(lines) + process.communicate()[1])
+
+    def test_the_installed_package(self):
+        """One test, so that the package is built once."""
+        node, app = shutil.which("node"), self.install()
+        self.serve_with_key_file("--ack-timeout", "500ms")
+        with self.subTest("the documented example, in a sandbox"):
+            self.run_documented_example("js", "mjs", node)
+        with self.subTest("scenarios"):
+            self.run_scenarios(node, app)
