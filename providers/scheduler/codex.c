@@ -2,14 +2,16 @@
 
 /*
  * Both scripts start with the arguments FILE TEXT CODEX..., of which one of the first two is empty. Codex does not read
- * the variable in which the gateway says where a secret's service is, so it is told.
+ * the variable in which the gateway says where a secret's service is, so it is told. It also makes no apply_patch
+ * command while its home is within TMPDIR, as a sandbox's is.
  */
 #define PROLOGUE                                                                                                       \
     TAKE_FILE                                                                                                          \
-        "text=$1; shift\n"                                                                                             \
-        "[ -z \"$file\" ] || text=$(cat \"$file\") || exit\n"                                                          \
-        "[ -z \"$OPENAI_BASE_URL\" ] || set -- \"$@\" -c model_provider=shoal -c model_providers.shoal.name=Shoal "    \
-        "-c model_providers.shoal.env_key=OPENAI_API_KEY -c \"model_providers.shoal.base_url=$OPENAI_BASE_URL\"\n"
+    "text=$1; shift\n"                                                                                                 \
+    "TMPDIR=$(mktemp -d) && export TMPDIR\n"                                                                           \
+    "[ -z \"$file\" ] || text=$(cat \"$file\") || exit\n"                                                              \
+    "[ -z \"$OPENAI_BASE_URL\" ] || set -- \"$@\" -c model_provider=shoal -c model_providers.shoal.name=Shoal "        \
+    "-c model_providers.shoal.env_key=OPENAI_API_KEY -c \"model_providers.shoal.base_url=$OPENAI_BASE_URL\"\n"
 
 /* On standard input, a prompt can be of any size and is never taken for an option or a subcommand. */
 static const char exec_script[] = PROLOGUE "printf %s \"$text\" | \"$@\" -";

@@ -24,6 +24,13 @@ class Tool:
 
 
 @dataclass
+class Script:
+    """JavaScript, through which Codex offers its own tools."""
+
+    source: str
+
+
+@dataclass
 class Failure:
     status: int
     message: str
@@ -58,6 +65,8 @@ def openai_events(step, model):
         item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": step}]}
     elif isinstance(step, Shell):
         item = {**call, "name": "exec_command", "arguments": json.dumps({"cmd": step.command, "yield_time_ms": 30000})}
+    elif isinstance(step, Script):
+        item = {**call, "type": "custom_tool_call", "name": "exec", "input": step.source}
     else:
         item = {**call, "namespace": "mcp__shoal", "name": step.name, "arguments": json.dumps(step.arguments)}
     usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS, "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS}
