@@ -22,7 +22,7 @@ static const struct tool tools[] = {
                 { "type", ARGUMENT_STRING, OPTIONAL, "type", "A label, for a recipient that expects one", "\"note\"" },
                 { "steer", ARGUMENT_STEER, OPTIONAL, "priority", "Urgent: reach the recipient in the middle of its work" }),
       STEPS({ "message.broadcast", { "to", "*" }, STEP_KEYED, .says = "Sent to everyone as #{id}." },
-            { "message.send", .flags = STEP_KEYED, .says = "Sent as #{id}." }) },
+            { "message.send", .flags = STEP_KEYED, .render = word_sent }) },
 
     /* The default wait is below the minute after which most clients give up on a call. */
     { "ask", "Ask an agent or the human a question, and wait for the answer. Give to and text, "

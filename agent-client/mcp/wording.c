@@ -43,6 +43,13 @@ static void add_word(struct tool_call *call, struct json object, const char *key
     buffer_format(&call->text, " %s", scan_text(scan_get(object, key), &call->arena));
 }
 
+bool word_sent(struct tool_call *call, struct json result)
+{
+    bool has_warning = scan_get(result, "warning").kind;
+    word_template(call, has_warning ? "Sent as #{id}, with a warning: {warning}" : "Sent as #{id}.", result);
+    return true;
+}
+
 bool word_team(struct tool_call *call, struct json result)
 {
     add_line(call, "\"human\" is the person in charge", result);

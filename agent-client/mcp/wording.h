@@ -10,6 +10,7 @@
 void word_template(struct tool_call *call, const char *template, struct json object);
 
 /* For `render` in a step. */
+bool word_sent(struct tool_call *call, struct json result);
 bool word_team(struct tool_call *call, struct json result);
 bool word_mail(struct tool_call *call, struct json result);
 bool word_answer(struct tool_call *call, struct json result);

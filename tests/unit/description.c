@@ -48,6 +48,8 @@ static void describe_member(const struct member *member, struct buffer *out)
             member->deadline_ms, member->flags, member->ended_ms, completion->time_ms, completion->is_final,
             member->ending.has_exit_code, member->ending.exit_code, member->ending.signal, member->mailbox.count,
             member->mailbox.bytes);
+    TEXTS(out, member->turns.last_words, member->turns.collected);
+    emit_base64(out, NULL, (struct slice){ (const char *)&member->turns.tally, sizeof member->turns.tally });
     for (int kind = 0; kind < LANE_COUNT; kind++)
         describe_lane(&member->mailbox.lanes[kind], out);
 }
