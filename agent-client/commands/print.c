@@ -95,6 +95,9 @@ static const struct {
     { "question.asked", "from", "asks {to} (question {id}): {payload}" },
     { "question.closed", "to", "question {id} closed: {payload}{failure}" },
     { "topic.published", "from", "published {topic} {payload}" },
+    { "workspace.saved", "name", "work saved on branch {branch}" },
+    { "workspace.finished", "name", "work stored as branch {branch}; merged: {merged}" },
+    { "workspace.skipped", "name", "left out {path}: {reason}" },
     { "turn.started", "name", "turn {turn}, for {ids}" },
     { "turn.text", "name", "says: {text}" },
     { "turn.tool_call", "name", "calls {tool} {input}" },
@@ -110,7 +113,7 @@ static const struct {
 
 static const char *fill_placeholder(struct json event, const char *key, struct arena *arena)
 {
-    if (strcmp(key, "reason") == 0)
+    if (strcmp(key, "reason") == 0 && scan_get(event, key).kind)
         return describe_reason(event, arena);
     if (strcmp(key, "to") == 0 && scan_get(event, key).kind == KIND_NULL)
         return "everyone";

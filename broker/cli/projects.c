@@ -60,11 +60,23 @@ static bool import(struct invocation *invocation, const struct project *project)
            cli_import_directory(invocation, project->workspace, project->directory);
 }
 
+/* Better now than after a night's work. */
+static bool check_branch(struct invocation *invocation, const struct project *project)
+{
+    if (!project->git_branch)
+        return true;
+    emit_text(&invocation->params, "gitBranch", project->git_branch);
+    emit_boolean(&invocation->params, "dryRun", true);
+    return ask_about(invocation, project, "workspace.export");
+}
+
 bool projects_import(struct invocation *invocation, const struct projects *projects)
 {
-    for (size_t index = 0; index < BUFFER_COUNT(&projects->list, struct project); index++)
-        if (!import(invocation, &BUFFER_ITEMS(&projects->list, struct project)[index]))
+    for (size_t index = 0; index < BUFFER_COUNT(&projects->list, struct project); index++) {
+        const struct project *project = &BUFFER_ITEMS(&projects->list, struct project)[index];
+        if (!import(invocation, project) || !check_branch(invocation, project))
             return false;
+    }
     return true;
 }
 
@@ -90,15 +102,31 @@ static bool has_changes(struct invocation *invocation, const struct project *pro
     return is_known;
 }
 
+/* Also says what each sandbox's sync left out. */
 static bool count_unmerged(struct invocation *invocation, const struct project *project, size_t *count)
 {
     emit_text(&invocation->params, "kind", "branches");
     if (!ask_about(invocation, project, "workspace.query"))
         return false;
-    *count = scan_get(invocation->result, "next").kind != KIND_ABSENT;
-    SCAN_EACH (entry, scan_get(invocation->result, "rows"))
+    *count = scan_get(invocation->result, "nextOffset").kind != KIND_ABSENT;
+    SCAN_EACH (entry, scan_get(invocation->result, "rows")) {
         *count += !scan_string_is(scan_get(entry.value, "state"), SLICE("merged"));
+        cli_print_notices(entry.value);
+    }
     return true;
+}
+
+static bool delete_unless_published(struct invocation *invocation, const struct project *project)
+{
+    emit_text(&invocation->params, "kind", "checkpoints");
+    if (!ask_about(invocation, project, "workspace.query"))
+        return false;
+    bool has_any = scan_get(invocation->result, "nextOffset").kind;
+    SCAN_EACH (entry, scan_get(invocation->result, "rows"))
+        has_any |= !scan_is_true(scan_get(entry.value, "automatic"));
+    if (has_any)
+        fprintf(stderr, "Checkpoints are kept: see `shoal ws query %s checkpoints`.\n", project->workspace);
+    return has_any || ask_about(invocation, project, "workspace.delete");
 }
 
 static bool make_branch(struct invocation *invocation, const struct project *project, const char *session)
@@ -133,7 +161,7 @@ static bool deliver(struct invocation *invocation, const struct project *project
         return false;
     if (unmerged)
         fprintf(stderr, "Work that was not merged is kept: see `shoal ws query %s branches`.\n", project->workspace);
-    return is_changed || unmerged || ask_about(invocation, project, "workspace.delete");
+    return is_changed || unmerged || delete_unless_published(invocation, project);
 }
 
 bool projects_deliver(struct invocation *invocation, const struct projects *projects)

@@ -1,15 +1,11 @@
 /* shoal run: a team or one command, in a session of its own that is closed afterwards, however the run ends. */
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include "agent-client/commands/agents.h"
 #include "agent-client/commands/spawning.h"
 #include "broker/cli/cli.h"
+#include "broker/cli/own_session.h"
 #include "broker/cli/team.h"
 #include "broker/cli/timeline.h"
-#include "broker/data_directory.h"
 #include "common/encoding.h"
-#include "common/process.h"
 
 #define SOLE_AGENT "main"
 
@@ -18,44 +14,9 @@ struct run {
     struct team team;
     struct projects projects; /* It has the session's id too. */
     struct buffer spawn;      /* The parameters for one command; empty for a team. */
-    pid_t own_broker;
-    int signals;
-    bool has_session, has_agents;
+    struct own_session own;
+    bool has_agents;
 };
-
-static bool reach_broker(struct run *run)
-{
-    struct invocation *invocation = run->invocation;
-    if (cli_open(invocation, NULL))
-        return true;
-    if (cli_given_url(invocation) || error_of(invocation)->status != STATUS_UNAVAILABLE)
-        return false;
-    /* Another run's broker may be on its way out, or on its way up. */
-    for (int count = 0; count < 2000 && data_directory_owner(cli_data_directory(invocation)); count++) {
-        clock_sleep_ms(5);
-        if (cli_open(invocation, NULL))
-            return true;
-    }
-    struct words options = { 0 };
-    WORDS_ADD(&options, &invocation->arena, "--until-idle", "--listen", "127.0.0.1:0");
-    return cli_start_broker(invocation, options, &run->own_broker);
-}
-
-static bool open_session(struct run *run)
-{
-    struct invocation *invocation = run->invocation;
-    const char *id = run->projects.session;
-    emit_text(&invocation->params, "sessionId", id);
-    if (!invoke_once(invocation, "session.create"))
-        return false;
-    /* The first connection stays until the second is there, or a broker that stops when idle could do so between. */
-    struct client first = invocation->client;
-    invocation->client = (struct client){ .wire = NO_WIRE };
-    run->has_session = cli_open(invocation, id);
-    client_fini(&first);
-    invocation->client.interrupt = run->signals;
-    return run->has_session;
-}
 
 static bool conclude_agent(struct invocation *invocation, struct json completion)
 {
@@ -180,32 +141,15 @@ static bool hand_over(struct run *run)
            (!run->has_agents || collect_from_team(invocation)) && (!is_lone_agent || forget_sole_agent(invocation));
 }
 
-/* Cancels whatever still runs. A second Ctrl-C gives up on that too. */
 static bool clean_up(struct run *run, struct timeline *timeline, bool has_succeeded)
 {
     struct invocation *invocation = run->invocation;
     struct error cause = *error_of(invocation);
-    while (process_read_signal(run->signals))
-        continue;
     bool is_clean =
-        cli_close_session(invocation) && (!run->has_agents || timeline_conclude(timeline)) && hand_over(run);
+        own_session_close(&run->own, invocation) && (!run->has_agents || timeline_conclude(timeline)) && hand_over(run);
     if (!has_succeeded)
         *error_of(invocation) = cause;
     return has_succeeded && is_clean;
-}
-
-/* A broker that this run started stops by itself, unless somebody else is using it by now. */
-static void await_own_broker(struct run *run)
-{
-    struct invocation *invocation = run->invocation;
-    struct error kept = *error_of(invocation);
-    bool is_shared =
-        invoke(invocation, "broker.status") && (scan_number(scan_get(invocation->result, "sandboxes")) ||
-                                                scan_number(scan_get(invocation->result, "sessionsInUse")) > 1);
-    wire_close(&invocation->client.wire);
-    for (int count = 0; count < 1000 && !is_shared && waitpid(run->own_broker, NULL, WNOHANG) == 0; count++)
-        clock_sleep_ms(5);
-    *error_of(invocation) = kept;
 }
 
 static bool prepare(struct run *run)
@@ -237,13 +181,12 @@ static bool run_run(struct invocation *invocation)
     struct run run = { .invocation = invocation };
     struct timeline timeline = { .invocation = invocation };
     bool succeeded =
-        prepare(&run) && process_take_stop_signals(&run.signals, error_of(invocation)) && reach_broker(&run) &&
-        open_session(&run) && limit_session(&run) && projects_import(invocation, &run.projects) &&
+        prepare(&run) && own_session_open(&run.own, invocation, run.projects.session) && limit_session(&run) &&
+        projects_import(invocation, &run.projects) &&
         (run.spawn.size ? run_command(&run) : seed_session(&run) && spawn_team(&run) && timeline_follow(&timeline));
-    if (run.has_session)
+    if (run.own.is_open)
         succeeded = clean_up(&run, &timeline, succeeded);
-    if (run.own_broker > 0 && run.has_session)
-        await_own_broker(&run);
+    own_session_leave(&run.own, invocation);
     timeline_fini(&timeline);
     team_fini(&run.team);
     buffer_fini(&run.spawn);

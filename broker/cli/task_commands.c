@@ -143,10 +143,11 @@ static bool judge_ending(struct task_run *run)
 static bool carry_out(struct task_run *run)
 {
     struct invocation *invocation = run->invocation;
-    bool is_followed = task_session_open(run) && task_schedule(run);
+    bool is_followed = own_session_open(&run->own, run->invocation, run->projects.session) && task_schedule(run);
     struct error cause = *error_of(invocation);
-    bool is_closed = run->has_session && task_session_close(run) && task_gather(run);
-    task_session_leave(run);
+    bool is_closed = run->own.is_open && own_session_close(&run->own, run->invocation) &&
+                     projects_deliver(run->invocation, &run->projects) && task_gather(run);
+    own_session_leave(&run->own, run->invocation);
     if (is_followed)
         return is_closed && (!run->name || judge_ending(run));
     *error_of(invocation) = cause;

@@ -1,6 +1,7 @@
 /* One run or preflight of a task: what it was asked, and what has come of that so far. */
 #pragma once
 
+#include "broker/cli/own_session.h"
 #include "broker/cli/projects.h"
 #include "broker/cli/task_request.h"
 
@@ -21,9 +22,7 @@ struct task_run {
     bool is_preflight_only;
 
     struct projects projects; /* It has the session's id too. */
-    pid_t own_broker;
-    int signals;
-    bool has_session;
+    struct own_session own;
 
     struct verdict *verdicts, *chosen;
     size_t verdict_count;
@@ -35,13 +34,6 @@ struct task_run {
     struct json completion, sync;      /* The second is the data of the event workspace.finished. */
     const char *before, *after;        /* Checkpoints. */
 };
-
-/* Opens a session for the run alone, on a broker of its own if none is up. */
-bool task_session_open(struct task_run *run);
-/* Ends whatever still runs, and hands the work over. */
-bool task_session_close(struct task_run *run);
-/* Lets go of the broker. Keeps the error. */
-void task_session_leave(struct task_run *run);
 
 /* Each is false if the run cannot go on. The second rejects a candidate that fails, which is no such reason. */
 bool task_check_workspace(struct task_run *run);

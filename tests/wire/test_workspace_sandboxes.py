@@ -210,6 +210,19 @@ class WithGit(Helpers):
 
 
 class Overlay(Sync, WithGit, OnLocal):
+    def test_a_run_refuses_a_bad_branch_first_and_drops_nothing_silently(self):
+        source = lay_out(self.directory / "source", {"f": "base"})
+        for words in [["init"], ["add", "f"], ["commit", "-m", "First"], ["branch", "taken"]]:
+            git(source, *words)
+        run = ["run", "--workspace", source]
+        for name in ["main", "taken", "a b"]:
+            done = self.shoal(*run, "--git-branch", name, "--", "echo", "ran", code=2 if " " in name else 1)
+            self.assertEqual((done.stdout, f"'{name}'" in done.stderr), ("", True))
+        self.assertIn("notice: /pipe", self.shoal(*run, "--", "mkfifo", "pipe").stderr)
+        self.assertEqual(self.api.call("workspace.names")["workspaces"], [])
+        script = "echo idea >new; shoal-agent ws publish; rm new"
+        self.assertIn("Checkpoints are kept", self.shoal(*run, "--", "sh", "-c", script).stderr)
+
     def test_within_a_session_one_directory_is_one_workspace(self):
         lay_out(self.directory / "source", {"f": "base"})
         self.spawn("a", "echo a >>f", "--workspace", "./source")

@@ -29,3 +29,5 @@ struct git_export {
 
 /* Commits a tree on top of the project's commit, as a branch. It touches no checkout and no index. */
 bool project_export(const struct project *project, struct git_export *export);
+/* Only whether the branch could be made now. */
+bool project_check_export(const struct project *project, struct git_export *export);

@@ -259,6 +259,21 @@ static bool find_parent(struct exporting *exporting, git_commit **parent)
                          "find the imported commit", exporting->error);
 }
 
+static bool open_target(struct exporting *exporting, const char *reference)
+{
+    return objects_open_repository(&exporting->target, exporting->project->repository,
+                                   exporting->export->objects->cancelled, exporting->error) &&
+           check_branch(exporting, reference) && check_directories(exporting, exporting->export->branch);
+}
+
+bool project_check_export(const struct project *project, struct git_export *export)
+{
+    struct exporting exporting = { project, export, .error = export->objects->error };
+    bool is_free = open_target(&exporting, arena_format(&export->objects->arena, "refs/heads/%s", export->branch));
+    objects_close(&exporting.target);
+    return is_free;
+}
+
 bool project_export(const struct project *project, struct git_export *export)
 {
     struct exporting exporting = { project, export, .error = export->objects->error };
@@ -266,14 +281,11 @@ bool project_export(const struct project *project, struct git_export *export)
     git_reference *made = NULL;
     struct item root;
     const char *reference = arena_format(&export->objects->arena, "refs/heads/%s", export->branch);
-    bool exported =
-        objects_open_repository(&exporting.target, project->repository, export->objects->cancelled, exporting.error) &&
-        check_branch(&exporting, reference) && check_directories(&exporting, export->branch) &&
-        find_parent(&exporting, &parent) && convert_root(&exporting, parent, &root) &&
-        add_commit(&exporting, parent, root) &&
-        git_succeeded(git_reference_create(&made, exporting.target.repository, reference, &export->commit,
-                                           export->replaces, "shoal: export"),
-                      "make the branch", exporting.error);
+    bool exported = open_target(&exporting, reference) && find_parent(&exporting, &parent) &&
+                    convert_root(&exporting, parent, &root) && add_commit(&exporting, parent, root) &&
+                    git_succeeded(git_reference_create(&made, exporting.target.repository, reference, &export->commit,
+                                                       export->replaces, "shoal: export"),
+                                  "make the branch", exporting.error);
     git_reference_free(made);
     git_commit_free(parent);
     ignores_free(exporting.ignores);

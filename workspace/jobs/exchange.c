@@ -187,9 +187,11 @@ static bool export_branch(struct workspace *workspace, struct item root)
     if (!project.repository)
         return fail(workspace->error, STATUS_FAILED,
                     "workspace '%s' was not imported from a git repository; export it to a directory", workspace->name);
-    if ((inputs->repository.kind &&
-         !read_host_path(workspace, inputs->repository, "repository", &project.repository)) ||
-        !private_view(workspace, root, "", &export.tree) ||
+    if (inputs->repository.kind && !read_host_path(workspace, inputs->repository, "repository", &project.repository))
+        return false;
+    if (inputs->dry_run.value)
+        return project_check_export(&project, &export);
+    if (!private_view(workspace, root, "", &export.tree) ||
         !changes_walk(&(struct walk){ &workspace->objects, notice_private, &workspace->report },
                       (struct change){ "", export.tree, root }) ||
         !project_export(&project, &export))
@@ -229,6 +231,8 @@ static bool export_files(struct workspace *workspace, struct item root)
 static bool run_export(struct workspace *workspace)
 {
     struct item root;
+    if (workspace->inputs.dry_run.value && !workspace->inputs.git_branch)
+        return fail(workspace->error, STATUS_INVALID_PARAMS, "dryRun goes only with gitBranch");
     if (!ref_resolve(workspace, workspace->inputs.ref, &root) ||
         !(workspace->inputs.git_branch ? export_branch : export_files)(workspace, root))
         return false;

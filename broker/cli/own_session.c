@@ -1,7 +1,8 @@
+#include "broker/cli/own_session.h"
+
 #include <sys/wait.h>
 
 #include "broker/cli/cli.h"
-#include "broker/cli/task_run.h"
 #include "broker/data_directory.h"
 #include "common/process.h"
 
@@ -12,9 +13,8 @@ enum {
 };
 
 /* While the data directory has an owner that does not answer, another run's broker is starting or stopping. */
-static bool find_broker(struct task_run *run)
+static bool find_broker(struct own_session *own, struct invocation *invocation)
 {
-    struct invocation *invocation = run->invocation;
     for (uint64_t until_ms = clock_steady_ms() + HANDOVER_PATIENCE_MS; !cli_open(invocation, NULL);
          clock_sleep_ms(RETRY_MS)) {
         if (cli_given_url(invocation) || error_of(invocation)->status != STATUS_UNAVAILABLE)
@@ -22,47 +22,44 @@ static bool find_broker(struct task_run *run)
         if (!clock_left_ms(until_ms) || !data_directory_owner(cli_data_directory(invocation)))
             return cli_start_broker(
                 invocation, (struct words){ (const char *[]){ "--until-idle", "--listen", "127.0.0.1:0", NULL }, 3 },
-                &run->own_broker);
+                &own->broker);
     }
     return true;
 }
 
-bool task_session_open(struct task_run *run)
+bool own_session_open(struct own_session *own, struct invocation *invocation, const char *id)
 {
-    struct invocation *invocation = run->invocation;
-    if (!process_take_stop_signals(&run->signals, error_of(invocation)) || !find_broker(run))
+    if (!process_take_stop_signals(&own->signals, error_of(invocation)) || !find_broker(own, invocation))
         return false;
-    emit_text(&invocation->params, "sessionId", run->projects.session);
+    emit_text(&invocation->params, "sessionId", id);
     if (!invoke_once(invocation, "session.create"))
         return false;
     /* A broker that stops when idle must not be left without a connection. */
     struct client holder = invocation->client;
     invocation->client = (struct client){ .wire = NO_WIRE };
-    run->has_session = cli_open(invocation, run->projects.session);
-    invocation->client.interrupt = run->signals;
+    own->is_open = cli_open(invocation, id);
+    invocation->client.interrupt = own->signals;
     client_fini(&holder);
-    return run->has_session;
+    return own->is_open;
 }
 
-bool task_session_close(struct task_run *run)
+bool own_session_close(struct own_session *own, struct invocation *invocation)
 {
-    /* Only a further Ctrl-C gives up on this. */
-    while (process_read_signal(run->signals))
+    while (process_read_signal(own->signals))
         continue;
-    return cli_close_session(run->invocation) && projects_deliver(run->invocation, &run->projects);
+    return cli_close_session(invocation);
 }
 
-void task_session_leave(struct task_run *run)
+void own_session_leave(struct own_session *own, struct invocation *invocation)
 {
-    struct invocation *invocation = run->invocation;
     struct error kept = *error_of(invocation);
-    if (run->own_broker <= 0 || !run->has_session)
+    if (own->broker <= 0 || !own->is_open)
         return;
     bool will_stop = invoke(invocation, "broker.status") && !scan_number(scan_get(invocation->result, "sandboxes")) &&
                      scan_number(scan_get(invocation->result, "sessionsInUse")) <= 1;
     wire_close(&invocation->client.wire);
     for (uint64_t until_ms = clock_steady_ms() + EXIT_PATIENCE_MS;
-         will_stop && clock_left_ms(until_ms) && waitpid(run->own_broker, NULL, WNOHANG) == 0;)
+         will_stop && clock_left_ms(until_ms) && waitpid(own->broker, NULL, WNOHANG) == 0;)
         clock_sleep_ms(RETRY_MS);
     *error_of(invocation) = kept;
 }
