@@ -64,12 +64,12 @@ class Agents(Case):
 
 class Isolation(Agents):
     def look_around(self):
-        self.broker.join()
+        self.broker.join(push=False)
         self.spawn(
             "other",
             "echo secret >/workspace/other; echo secret >/tmp/other; shoal-agent send orchestrator up; sleep 60",
         )
-        self.shoal("recv", "--wait", 30)
+        self.assertIn("up", self.shoal("recv", "--wait", 30).stdout)
         hidden = [
             self.broker.data,
             "/root",
