@@ -18,6 +18,11 @@
 #define ADD(...) WRAP(view->launch, __VA_ARGS__)
 #define FORMAT(...) arena_format(view->launch->arena, __VA_ARGS__)
 
+enum {
+    COPIED_SIZE_MAX = 256 * 1024,
+    COPIES_MAX = 12, /* Each takes one of the launch's descriptors, and mounts and ports need the rest. */
+};
+
 static const char *const system_directories[] = { "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32" };
 
 /*
@@ -25,8 +30,8 @@ static const char *const system_directories[] = { "/usr", "/bin", "/sbin", "/lib
  * user /etc holds registry and proxy credentials.
  */
 static const char system_settings[] = "/etc/{alternatives,ld.so.cache,localtime,os-release,debian_version,mime.types,"
-                                      "protocols,services,fonts,terminfo,java-*,perl,python3*,ssl/certs,"
-                                      "ssl/openssl.cnf,ca-certificates,pki/tls/certs,pki/ca-trust}";
+                                      "protocols,services,fonts,terminfo/?,java-*,python3.*/sitecustomize.py,"
+                                      "ssl/certs,ssl/openssl.cnf,ca-certificates/extracted,pki/tls/certs,pki/ca-trust}";
 
 struct view {
     struct launch *launch;
@@ -92,6 +97,19 @@ static void show_system_directories(struct view *view)
     }
 }
 
+/* bubblewrap reads the whole mount table for each bind, so copying a small file is much faster. */
+static void show_setting(struct view *view, const char *path)
+{
+    struct stat status;
+    bool is_small = stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size <= COPIED_SIZE_MAX;
+    bool has_room = view->launch->descriptor_count < DESCRIPTOR_FIRST_EXTRA + COPIES_MAX;
+    int descriptor = is_small && has_room ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (descriptor >= 0)
+        ADD("--file", pass(view, descriptor), path);
+    else
+        ADD("--ro-bind-try", path, path);
+}
+
 static bool show_host_system(struct view *view)
 {
     if (!directory_make_shared(FORMAT("%s" GUEST_WORKSPACE, view->kept), view->error) ||
@@ -102,12 +120,12 @@ static bool show_host_system(struct view *view)
     if (!view->launch->workspace)
         ADD("--bind", FORMAT("%s" GUEST_WORKSPACE, view->kept), GUEST_WORKSPACE);
     ADD("--bind", FORMAT("%s/tmp", view->kept), "/tmp");
-    ADD("--symlink", "/tmp", "/var/tmp");
+    ADD("--symlink", "/tmp", "/var/tmp", "--dir", "/etc", "--dir", "/etc/ssl");
     show_system_directories(view);
     glob_t found = { 0 };
     glob(system_settings, GLOB_BRACE, NULL, &found);
     for (size_t index = 0; index < found.gl_pathc; index++)
-        ADD("--ro-bind-try", FORMAT("%s", found.gl_pathv[index]), FORMAT("%s", found.gl_pathv[index]));
+        show_setting(view, FORMAT("%s", found.gl_pathv[index]));
     globfree(&found);
     return true;
 }
