@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import random
-import shutil
 import signal
 import subprocess
 import tempfile
@@ -189,8 +188,8 @@ class Case(unittest.TestCase):
     maxDiff = None
 
     def setUp(self):
-        self.directory = Path(tempfile.mkdtemp(prefix="shoal-test-")).resolve()
-        self.addCleanup(shutil.rmtree, self.directory)
+        # Its clean-up also removes what has no permissions, as an overlay's work directory has none.
+        self.directory = Path(self.enterContext(tempfile.TemporaryDirectory(prefix="shoal-test-"))).resolve()
         self.addCleanup(end_sandboxes, self.directory / "data")
         self.environment = {**CLEAN_ENVIRONMENT, "SHOAL_DATA_DIR": str(self.directory / "data")}
 

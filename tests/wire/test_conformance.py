@@ -151,7 +151,7 @@ class Conformance:
         if self.provider != "process":
             self.create("own", user="worker")
             self.assertEqual(self.say("touch made ~/too && id -un", "own", user="worker"), "worker")
-        if not self.needs("exec.user", lambda: self.exec("true", user="nobody")):
+        if not self.needs("exec.user", lambda: self.exec("true", user="daemon")):
             return
         self.assertEqual(self.say("echo $(id -u) $HOME >/dev/stdout", user="guest"), "500 /tmp")
         self.assertNotEqual(self.exec("touch /etc/x", "own").code, 0)
