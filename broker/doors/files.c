@@ -25,8 +25,8 @@ struct file_exchange {
         FILE_ENDED,
     } step;
     bool is_calling;
-    const char *transfer_id;
-    struct slice place; /* The parameters that the URL gives, as an open object. */
+    const char *transfer_id; /* Empty for a file that came in one reply. */
+    struct slice place;      /* The parameters that the URL gives, as an open object. */
     uint64_t offset, size;
     struct slice refusal; /* Of the write, kept while its transfer is removed. */
     unsigned refusal_status;
@@ -165,10 +165,8 @@ void files_route_pump(struct connection *connection)
 static void write_head(struct connection *connection, struct json entry, struct buffer *out)
 {
     struct file_exchange *file = connection->exchange->file;
-    struct arena *arena = &connection->exchange->arena;
-    struct slice transfer = scan_string(scan_get(entry, "transferId"), arena);
     file->size = scan_number(scan_get(entry, "size"));
-    file->transfer_id = transfer.size ? arena_text(arena, transfer) : NULL;
+    file->transfer_id = scan_text(scan_get(entry, "transferId"), &connection->exchange->arena);
     /* Agents wrote it, so a browser must never run it. */
     buffer_format(out,
                   "HTTP/1.1 200 OK\r\nContent-Type: application/octet-stream\r\nX-Content-Type-Options: nosniff\r\n"
@@ -187,7 +185,7 @@ static void send_piece(struct connection *connection, struct json result)
     base64_decode(&out, scan_string(scan_get(result, "data"), &arena));
     file->offset += out.size - head_size;
     if (!out.size || !connection_write(connection, buffer_slice(&out)) || file->offset == file->size)
-        file->step = file->transfer_id ? FILE_RELEASING : FILE_ENDED;
+        file->step = *file->transfer_id ? FILE_RELEASING : FILE_ENDED;
     else
         file->step = FILE_READING;
 }
