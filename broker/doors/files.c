@@ -1,12 +1,10 @@
-#include "broker/doors/files.h"
-
+/* GET and PUT at /files: a workspace's file of any size as a plain HTTP body, one piece in memory at a time. */
 #include <inttypes.h>
 
-#include "broker/call.h"
+#include "broker/doors/exchange.h"
 #include "common/clock.h"
 #include "common/emit.h"
 #include "common/encoding.h"
-#include "common/rpc.h"
 #include "common/spelling.h"
 #include "common/transfer.h"
 
@@ -24,7 +22,6 @@ struct file_exchange {
         FILE_STORING,
         FILE_ENDED,
     } step;
-    bool is_calling;
     const char *transfer_id; /* Empty for a file that came in one reply. */
     struct slice place;      /* The parameters that the URL gives, as an open object. */
     uint64_t offset, size;
@@ -32,34 +29,27 @@ struct file_exchange {
     unsigned refusal_status;
 };
 
-static void call(struct connection *connection, const char *method, struct buffer *params)
-{
-    BUFFER_AUTO struct buffer text = { 0 };
-    emit_close(params, '}');
-    rpc_open_request(&text, 1, method, buffer_slice(params));
-    emit_close(&text, '}');
-    connection->exchange->file->is_calling = true;
-    calls_receive(&connection->peer, buffer_slice(&text));
-}
+static exchange_step on_answer;
 
 static void call_on_transfer(struct connection *connection, const char *method, struct slice data)
 {
-    const struct file_exchange *file = connection->exchange->file;
+    const struct file_exchange *file = connection->exchange->state;
     BUFFER_AUTO struct buffer params = { 0 };
     emit_open(&params, NULL, '{');
     emit_text(&params, "transferId", file->transfer_id);
     emit_number(&params, "offset", file->offset);
     if (data.data)
         emit_base64(&params, "data", data);
-    call(connection, method, &params);
+    exchange_call(connection, method, &params, on_answer);
 }
 
 static void call_on_file(struct connection *connection, const char *method, const char *key, const char *value)
 {
+    const struct file_exchange *file = connection->exchange->state;
     BUFFER_AUTO struct buffer params = { 0 };
-    buffer_append(&params, connection->exchange->file->place);
+    buffer_append(&params, file->place);
     emit_text(&params, key, value);
-    call(connection, method, &params);
+    exchange_call(connection, method, &params, on_answer);
 }
 
 /* A value that is no number or flag stays a string, so that the method refuses it by name. */
@@ -105,19 +95,19 @@ static struct file_exchange *begin(struct connection *connection)
         exchange_refuse(connection, 400, &error);
         return NULL;
     }
-    exchange->file = arena_zeroed(&exchange->arena, sizeof *exchange->file);
-    exchange->file->place = slice_of(arena_text(&exchange->arena, buffer_slice(&params)));
-    return exchange->file;
+    struct file_exchange *file = exchange->state = arena_zeroed(&exchange->arena, sizeof *file);
+    file->place = slice_of(arena_text(&exchange->arena, buffer_slice(&params)));
+    return file;
 }
 
-void files_route_get(struct connection *connection)
+static void run_get(struct connection *connection)
 {
     if (begin(connection))
         call_on_file(connection, "workspace.read", "encoding", "bytes");
 }
 
 /* The first piece is empty: it checks the credential before any of the body is kept. */
-void files_route_put(struct connection *connection)
+static void run_put(struct connection *connection)
 {
     struct file_exchange *file = begin(connection);
     if (!file)
@@ -130,7 +120,7 @@ void files_route_put(struct connection *connection)
 
 static void receive_piece(struct connection *connection)
 {
-    struct file_exchange *file = connection->exchange->file;
+    struct file_exchange *file = connection->exchange->state;
     struct slice piece = slice_head(buffer_slice(&connection->input), lesser(PIECE_SIZE, file->size - file->offset));
     if (file->offset == file->size) {
         file->step = FILE_STORING;
@@ -143,14 +133,14 @@ static void receive_piece(struct connection *connection)
     }
 }
 
-void files_route_pump(struct connection *connection)
+static void pump(struct connection *connection)
 {
     struct exchange *exchange = connection->exchange;
-    struct file_exchange *file = exchange->file;
+    struct file_exchange *file = exchange->state;
     bool is_busy = connection_is_busy(connection);
     /* libwebsockets does not tell a paused connection of room. */
     connection_pause(connection, !is_busy && (exchange->must_pause || connection->input.size > PIECE_SIZE));
-    if (!file || file->is_calling || is_busy)
+    if (!file || exchange->next_step || is_busy)
         return;
     if (file->step == FILE_RECEIVING)
         receive_piece(connection);
@@ -164,7 +154,7 @@ void files_route_pump(struct connection *connection)
 
 static void write_head(struct connection *connection, struct json entry, struct buffer *out)
 {
-    struct file_exchange *file = connection->exchange->file;
+    struct file_exchange *file = connection->exchange->state;
     file->size = scan_number(scan_get(entry, "size"));
     file->transfer_id = scan_text(scan_get(entry, "transferId"), &connection->exchange->arena);
     /* Agents wrote it, so a browser must never run it. */
@@ -176,7 +166,7 @@ static void write_head(struct connection *connection, struct json entry, struct 
 
 static void send_piece(struct connection *connection, struct json result)
 {
-    struct file_exchange *file = connection->exchange->file;
+    struct file_exchange *file = connection->exchange->state;
     BUFFER_AUTO struct buffer out = { 0 };
     ARENA_AUTO struct arena arena = { 0 };
     if (file->step == FILE_OPENING)
@@ -190,63 +180,35 @@ static void send_piece(struct connection *connection, struct json result)
         file->step = FILE_READING;
 }
 
-static unsigned status_for(enum status reason)
+static void keep_refusal(struct exchange *exchange, const struct answer *answer)
 {
-    switch (reason) {
-    case STATUS_UNAUTHORIZED:
-    case STATUS_FORBIDDEN:
-        return 403;
-    case STATUS_NOT_FOUND:
-        return 404;
-    case STATUS_VERSION_CONFLICT:
-    case STATUS_PATH_CONFLICT:
-    case STATUS_LOCKED:
-    case STATUS_LEASE_LOST:
-        return 409;
-    case STATUS_TOO_LARGE:
-        return 413;
-    case STATUS_INVALID_PARAMS:
-    case STATUS_INVALID_REQUEST:
-        return 400;
-    default:
-        return 503;
-    }
+    struct file_exchange *file = exchange->state;
+    file->refusal = slice_of(arena_text(&exchange->arena, answer->text));
+    file->refusal_status = exchange_status_for(answer->error->status);
+    file->step = FILE_RELEASING;
 }
 
-static void keep_refusal(struct exchange *exchange, struct slice body, enum status reason)
+static void on_answer(struct connection *connection, const struct answer *answer)
 {
-    exchange->file->refusal = slice_of(arena_text(&exchange->arena, body));
-    exchange->file->refusal_status = status_for(reason);
-    exchange->file->step = FILE_RELEASING;
-}
-
-static unsigned give_refusal(const struct file_exchange *file, struct buffer *body)
-{
-    body->size = 0;
-    buffer_append(body, file->refusal);
-    return file->refusal_status;
-}
-
-unsigned files_route_judge(struct connection *connection, struct buffer *body)
-{
-    struct file_exchange *file = connection->exchange->file;
-    struct rpc_message reply;
-    struct error error;
-    rpc_read(buffer_slice(body), &reply);
-    bool is_fine = rpc_check_result(&reply, &error);
-    file->is_calling = false;
-    if (file->refusal_status)
-        return give_refusal(file, body);
-    /* Once the head has gone, a failure can only show as a body that is shorter than its stated length. */
-    if (file->step == FILE_RELEASING || (file->step == FILE_READING && !is_fine))
-        file->step = FILE_ENDED;
-    else if (file->step == FILE_STORING && !is_fine)
-        keep_refusal(connection->exchange, buffer_slice(body), error.status);
-    else if (!is_fine || file->step == FILE_STORING)
-        return is_fine ? 200 : status_for(error.status);
-    else if (file->step != FILE_RECEIVING)
-        send_piece(connection, reply.result);
+    struct file_exchange *file = connection->exchange->state;
+    const struct error *error = answer->error;
     peer_set_deadline(&connection->peer, EXCHANGE_PATIENCE_MS);
     peer_request_flush(&connection->peer);
-    return 0;
+    if (file->refusal_status)
+        exchange_respond(connection, file->refusal_status, JSON_TYPE, file->refusal);
+    /* Once the head has gone, a failure can only show as a body that is shorter than its stated length. */
+    else if (file->step == FILE_RELEASING || (file->step == FILE_READING && error))
+        file->step = FILE_ENDED;
+    else if (file->step == FILE_STORING && error)
+        keep_refusal(connection->exchange, answer);
+    else if (error || file->step == FILE_STORING)
+        exchange_respond(connection, error ? exchange_status_for(error->status) : 200, JSON_TYPE, answer->text);
+    else if (file->step != FILE_RECEIVING)
+        send_piece(connection, answer->result);
 }
+
+const struct route file_routes[] = {
+    { WSI_TOKEN_GET_URI, "/files", run_get, .pump = pump },
+    { WSI_TOKEN_PUT_URI, "/files", run_put, .pump = pump },
+    { 0 },
+};

@@ -1,16 +1,14 @@
-#include "broker/doors/mcp.h"
-
+/* MCP's Streamable HTTP transport, at /mcp. A tool's steps go through the method table like any other request. */
 #include <strings.h>
 
 #include "agent-client/mcp/request.h"
 #include "broker/call.h"
 #include "broker/delivery.h"
-#include "broker/reply.h"
+#include "broker/doors/exchange.h"
 #include "common/address.h"
 #include "common/clock.h"
 #include "common/emit.h"
 #include "common/encoding.h"
-#include "common/rpc.h"
 
 enum {
     /* No process stands for the agent here, so nothing could renew a short lease. */
@@ -26,8 +24,13 @@ struct mcp_exchange {
 
 static void respond(struct connection *connection, unsigned status, struct slice body)
 {
-    connection->exchange->status = status;
-    peer_send(&connection->peer, 0, &body, 1);
+    exchange_respond(connection, status, body.size ? JSON_TYPE : NULL, body);
+}
+
+static void forget(void *state)
+{
+    struct mcp_exchange *mcp = state;
+    mcp_request_fini(&mcp->request);
 }
 
 static bool refuse(struct connection *connection, unsigned status, const char *message)
@@ -71,7 +74,7 @@ static bool admit(struct connection *connection)
         return true;
     if (error.status != STATUS_UNAUTHORIZED)
         return refuse(connection, 503, error.text);
-    exchange->headers = "WWW-Authenticate: Bearer realm=\"shoal\"\r\n";
+    exchange_add_header(connection, "WWW-Authenticate", SLICE("Bearer realm=\"shoal\""));
     return refuse(connection, 401, error.text);
 }
 
@@ -112,22 +115,24 @@ static void cancel(struct seat *seat, struct slice id)
 {
     LIST_EACH (struct peer, peer, &seat->peers, at_seat) {
         const struct exchange *exchange = peer->door == &http_door ? connection_of(peer)->exchange : NULL;
-        if (!exchange || !exchange->mcp || !slice_equals(exchange->mcp->request.id.text, id))
+        struct mcp_exchange *mcp = exchange && exchange->forget == forget ? exchange->state : NULL;
+        if (!mcp || !slice_equals(mcp->request.id.text, id))
             continue;
-        exchange->mcp->is_cancelled = true;
+        mcp->is_cancelled = true;
         LIST_EACH (struct parked, parked, &peer->calls, of_peer)
             parked_dismiss(parked, &(struct error){ STATUS_INTERRUPTED, "cancelled" });
     }
 }
 
+static exchange_step on_step_done;
+
 static void take_step(struct connection *connection, const struct tool_call *call)
 {
-    BUFFER_AUTO struct buffer text = { 0 };
-    rpc_open_request(&text, 1, call->step->method, slice_head(buffer_slice(&call->params), call->params.size - 1));
+    BUFFER_AUTO struct buffer params = { 0 };
+    buffer_append(&params, slice_head(buffer_slice(&call->params), call->params.size - 1));
     if (tool_call_waits(call))
-        emit_number(&text, "wait", (uint64_t)clock_left_ms(call->until_ms));
-    buffer_append_text(&text, "}}");
-    calls_receive(&connection->peer, buffer_slice(&text));
+        emit_number(&params, "wait", (uint64_t)clock_left_ms(call->until_ms));
+    exchange_call(connection, call->step->method, &params, on_step_done);
 }
 
 /* To a client of the older generation, an error status means that the transport has failed. */
@@ -140,7 +145,7 @@ static unsigned status_of(const struct mcp_request *request)
     return request->error_code == MCP_INVALID_PARAMS && request->is_well_formed ? 200 : 400;
 }
 
-void mcp_route_run(struct connection *connection)
+static void run(struct connection *connection)
 {
     struct exchange *exchange = connection->exchange;
     if (!check_origin(connection) || !admit(connection))
@@ -148,8 +153,9 @@ void mcp_route_run(struct connection *connection)
     struct seat *seat = connection->peer.seat;
     struct tool_setting setting = { arena_text(&exchange->arena, seat->entry.key), .lease_ms = LEASE_MS,
                                     .wait_max_ms = WAIT_MAX_MS };
-    exchange->mcp = memory_zeroed(sizeof *exchange->mcp);
-    struct mcp_request *request = &exchange->mcp->request;
+    struct mcp_exchange *mcp = exchange->state = arena_zeroed(&exchange->arena, sizeof *mcp);
+    struct mcp_request *request = &mcp->request;
+    exchange->forget = forget;
     if (mcp_request_read(request, buffer_slice(&connection->input), &setting) && check_headers(connection, request))
         mcp_request_start(request);
     if (request->cancelled_id.kind)
@@ -157,8 +163,7 @@ void mcp_route_run(struct connection *connection)
     if (request->call.step)
         take_step(connection, &request->call);
     else
-        respond(connection, status_of(request),
-                request->reply.size ? buffer_slice(&request->reply) : SLICE(REPLY_NOTHING));
+        respond(connection, status_of(request), buffer_slice(&request->reply));
 }
 
 static void acknowledge_once_written(struct peer *peer, struct tool_call *call)
@@ -169,39 +174,33 @@ static void acknowledge_once_written(struct peer *peer, struct tool_call *call)
     delivery_expect(peer, buffer_slice(&ids));
 }
 
-unsigned mcp_route_judge(struct connection *connection, struct buffer *body)
+static void on_step_done(struct connection *connection, const struct answer *answer)
 {
-    struct exchange *exchange = connection->exchange;
-    struct mcp_request *request = &exchange->mcp->request;
-    struct rpc_message reply;
-    struct error error;
-    rpc_read(buffer_slice(body), &reply);
-    mcp_request_advance(request, reply.result, rpc_check_result(&reply, &error) ? NULL : &error);
-    body->size = 0;
-    if (exchange->mcp->is_cancelled) {
+    struct mcp_exchange *mcp = connection->exchange->state;
+    struct mcp_request *request = &mcp->request;
+    mcp_request_advance(request, answer->result, answer->error);
+    if (mcp->is_cancelled) {
         /* A cancelled request gets no reply, and only a stream may end without one. */
-        exchange->headers = "Content-Type: text/event-stream\r\n";
-        buffer_append_text(body, REPLY_NOTHING);
+        exchange_respond(connection, 200, EVENTS_TYPE, NO_SLICE);
     } else if (request->call.step) {
         take_step(connection, &request->call);
-        return 0;
     } else {
         acknowledge_once_written(&connection->peer, &request->call);
-        buffer_append(body, buffer_slice(&request->reply));
+        respond(connection, 200, buffer_slice(&request->reply));
     }
-    return 200;
 }
 
-void mcp_route_decline(struct connection *connection)
+/* For the verbs that would open a stream or end a session; there are neither. */
+static void decline(struct connection *connection)
 {
-    connection->exchange->headers = "Allow: POST\r\n";
+    exchange_add_header(connection, "Allow", SLICE("POST"));
     if (check_origin(connection))
         refuse(connection, 405, "Method not allowed: use POST");
 }
 
-void mcp_route_forget(struct exchange *exchange)
-{
-    if (exchange->mcp)
-        mcp_request_fini(&exchange->mcp->request);
-    free(exchange->mcp);
-}
+const struct route mcp_routes[] = {
+    { WSI_TOKEN_POST_URI, "/mcp", run },
+    { WSI_TOKEN_GET_URI, "/mcp", decline },
+    { WSI_TOKEN_DELETE_URI, "/mcp", decline },
+    { 0 },
+};

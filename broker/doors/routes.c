@@ -1,8 +1,8 @@
+/* The routes of the protocol itself: /rpc, /events and /health. */
 #include <inttypes.h>
 
 #include "broker/call.h"
-#include "broker/doors/files.h"
-#include "broker/doors/mcp.h"
+#include "broker/doors/exchange.h"
 #include "broker/feed.h"
 #include "broker/reply.h"
 #include "common/emit.h"
@@ -10,6 +10,7 @@
 
 #define HEALTHY "{\"status\":\"ok\"}"
 
+/* For a request that never reached a method. Protocol 1 fixes these. */
 static unsigned status_for(enum status refusal)
 {
     switch (refusal) {
@@ -110,19 +111,14 @@ static void run_events(struct connection *connection)
     if (!check_credentials_given(connection, true))
         return;
     if (follow_events(connection, &error))
-        exchange_stream(connection, "text/event-stream");
+        exchange_stream(connection, EVENTS_TYPE);
     else
         exchange_refuse(connection, status_for(error.status), &error);
 }
 
-const struct route routes[] = {
-    { WSI_TOKEN_POST_URI, "/rpc", run_rpc, judge_rpc },
-    { WSI_TOKEN_GET_URI, "/health", run_health, judge_health },
+const struct route core_routes[] = {
+    { WSI_TOKEN_POST_URI, "/rpc", run_rpc, .judge = judge_rpc },
+    { WSI_TOKEN_GET_URI, "/health", run_health, .judge = judge_health },
     { WSI_TOKEN_GET_URI, "/events", run_events },
-    { WSI_TOKEN_GET_URI, "/files", files_route_get, files_route_judge, files_route_pump },
-    { WSI_TOKEN_PUT_URI, "/files", files_route_put, files_route_judge, files_route_pump },
-    { WSI_TOKEN_POST_URI, "/mcp", mcp_route_run, mcp_route_judge },
-    { WSI_TOKEN_GET_URI, "/mcp", mcp_route_decline },
-    { WSI_TOKEN_DELETE_URI, "/mcp", mcp_route_decline },
     { 0 },
 };
