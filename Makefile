@@ -29,7 +29,8 @@ LIBC_COMMON := $(filter-out common/actor%.c common/archive%.c,$(wildcard common/
 LIBRARY     := $(wildcard agent-client/lib/*.c)
 COMMANDS    := $(wildcard agent-client/commands/*.c agent-client/mcp/*.c)
 AGENT       := agent-client/main.c $(wildcard agent-client/sandbox/*.c agent-client/drive/*.c) $(COMMANDS) $(LIBRARY) $(LIBC_COMMON)
-CORE        := $(filter-out broker/cli/main.c,$(wildcard common/*.c session/*.c providers/*.c providers/*/*.c \
+CORE        := $(filter-out broker/cli/main.c,$(wildcard common/*.c session/*.c session/*/*.c session/*/*/*.c \
+                                                         providers/*.c providers/*/*.c \
                                                          workspace/*.c workspace/*/*.c broker/*.c broker/*/*.c)) \
                $(COMMANDS) $(LIBRARY)
 FUZZING     := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all

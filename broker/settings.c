@@ -5,6 +5,7 @@
 
 #include "broker/actor_threads.h"
 #include "broker/document.h"
+#include "broker/harness.h"
 
 #define AT(member) offsetof(struct settings, member)
 
@@ -64,9 +65,14 @@ static bool read_file(struct settings *settings, struct arena *arena, struct err
     for (size_t index = 0; index < root->count; index++) {
         const struct option_row *row = options_find(settings_rows, root->items[index].key->text);
         struct settings overridden = { 0 };
+        if (strcasecmp(root->items[index].key->text.data, "harness") == 0) {
+            if (!harness_configure(&document, root->items[index].value, &settings->harness, arena, error))
+                return false;
+            continue;
+        }
         bool is_adapters = strcasecmp(root->items[index].key->text.data, "adapters") == 0;
         if (is_adapters ? !adapters_read(&document, root->items[index].value, &settings->adapters, error)
-                        : !document_store(&document, &root->items[index], settings_rows, ", adapters",
+                        : !document_store(&document, &root->items[index], settings_rows, ", adapters, harness",
                                           row && is_set(row, settings) ? &overridden : settings, error))
             return false;
     }
@@ -153,6 +159,8 @@ static bool check_actors(const struct settings *settings, struct error *error)
 bool settings_resolve(struct settings *settings, struct arena *arena, struct error *error)
 {
     if (settings->config && !read_file(settings, arena, error))
+        return false;
+    if (!settings->harness.data && !harness_configure(NULL, NULL, &settings->harness, arena, error))
         return false;
     settings->listen = settings->listen ?: "127.0.0.1:7462";
     settings->actors = settings->actors ?: ACTOR_KINDS;

@@ -22,6 +22,7 @@ struct settings {
     enum durability durability;
     struct session_limits limits;
     struct adapters adapters; /* Those of the configuration file. */
+    struct slice harness;     /* JSON, for the harness actor's jobs. */
 };
 
 extern const struct option_row settings_rows[];

@@ -104,13 +104,15 @@ static int exchange(struct actor_loop *loop, struct slice request, struct buffer
 }
 
 /* The result borrows from `reply`. */
-static bool call(struct actor_loop *loop, const char *method, struct slice params, struct buffer *reply,
-                 struct json *result, struct error *error)
+static bool call(struct actor_loop *loop, struct slice caller, const char *method, struct slice params,
+                 struct buffer *reply, struct json *result, struct error *error)
 {
     BUFFER_AUTO struct buffer request = { 0 };
     rpc_open_request(&request, 1, method, params);
     emit_open(&request, "auth", '{');
     emit_text(&request, "token", loop->options.token);
+    if (caller.size)
+        emit_raw(&request, "actsFor", caller);
     buffer_append_text(&request, "}}");
     int failure = exchange(loop, buffer_slice(&request), reply);
     if (failure) {
@@ -130,13 +132,19 @@ bool actor_call(struct actor_job *job, const char *method, struct slice params)
 {
     BUFFER_AUTO struct buffer reply = { 0 };
     struct json result;
-    return call(job->loop, method, params, &reply, &result, &job->error);
+    return call(job->loop, NO_SLICE, method, params, &reply, &result, &job->error);
 }
 
 bool actor_ask(struct actor_job *job, const char *method, struct slice params, struct json *result)
 {
+    return actor_ask_for(job, NO_SLICE, method, params, result);
+}
+
+bool actor_ask_for(struct actor_job *job, struct slice caller, const char *method, struct slice params,
+                   struct json *result)
+{
     BUFFER_AUTO struct buffer reply = { 0 };
-    if (!call(job->loop, method, params, &reply, result, &job->error))
+    if (!call(job->loop, caller, method, params, &reply, result, &job->error))
         return false;
     result->text.data = arena_text(&job->arena, result->text);
     return true;
@@ -232,8 +240,8 @@ static void serve(struct actor_loop *loop, bool *has_attached, struct error *err
             emit_text(&params, NULL, method->name);
     buffer_append_text(&params, "]}");
     struct json result;
-    for (const char *method = "actor.attach"; call(loop, method, buffer_slice(&params), &reply, &result, error);
-         method = "actor.next") {
+    for (const char *method = "actor.attach";
+         call(loop, NO_SLICE, method, buffer_slice(&params), &reply, &result, error); method = "actor.next") {
         *has_attached = true;
         SCAN_EACH (entry, scan_get(result, "jobs"))
             if (!start_job(loop, entry.value, error))

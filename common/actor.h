@@ -42,5 +42,11 @@ void actor_loop_stop(struct actor_loop *loop);
 bool actor_call(struct actor_job *job, const char *method, struct slice params);
 /* The same, with the result in the job's arena. */
 bool actor_ask(struct actor_job *job, const char *method, struct slice params, struct json *result);
+/*
+ * The same, with the rights of a caller and none of the actor's own. Only the harness actor may. `caller` is JSON: {}
+ * for the API key, {sessionId} for that as the session's orchestrator, or an agent as the broker named it in a job.
+ */
+bool actor_ask_for(struct actor_job *job, struct slice caller, const char *method, struct slice params,
+                   struct json *result);
 /* Returns false, with the job's error set, if the job is cancelled first. */
 bool actor_sleep(struct actor_job *job, uint64_t duration_ms);

@@ -11,6 +11,7 @@
 #include "broker/actors.h"
 #include "broker/auth.h"
 #include "broker/data_directory.h"
+#include "broker/harness.h"
 #include "common/actor_close.h"
 #include "common/clock.h"
 
@@ -204,12 +205,14 @@ static bool admit(struct peer *peer, struct call *call)
     struct credentials {
         struct slice token, session_id, name;
         struct number protocol;
+        struct json acts_for;
     } shown = { 0 };
     static const struct field fields[] = {
         { FIELD("token", FIELD_STRING, struct credentials, token), true },
         { FIELD("sessionId", FIELD_STRING, struct credentials, session_id) },
         { FIELD("sandboxName", FIELD_STRING, struct credentials, name) },
         { FIELD("protocol", FIELD_NUMBER, struct credentials, protocol) },
+        { FIELD("actsFor", FIELD_OBJECT, struct credentials, acts_for) },
         { 0 },
     };
     struct slice *first = &CONTAINER_OF(peer, struct request, peer)->credentials, text = call->envelope->auth.text;
@@ -222,8 +225,10 @@ static bool admit(struct peer *peer, struct call *call)
     if (!fields_read(fields, call->envelope->auth, &shown, &call->arena, call->error))
         return fail(call->error, STATUS_UNAUTHORIZED,
                     "Must authenticate: add \"auth\":{\"token\":...,\"sessionId\":...} to the request");
+    bool was_admitted = peer->credential;
     return auth_admit_call(call, (struct claim){ shown.token, shown.session_id, shown.name,
-                                                 (unsigned)lesser(number_or(shown.protocol, 2), 3) });
+                                                 (unsigned)lesser(number_or(shown.protocol, 2), 3) }) &&
+           (!shown.acts_for.kind || was_admitted || harness_admit_for(peer, shown.acts_for, call->error));
 }
 
 static const struct door nng_request_door = { .admits_actors = true, .admit = admit, .flush = flush };

@@ -1,10 +1,12 @@
 #include "broker/actors.h"
 
+#include "broker/harness.h"
 #include "broker/methods/handlers.h"
 #include "broker/sandboxes.h"
 #include "broker/secrets.h"
 #include "session/context.h"
 #include "session/event.h"
+#include "session/harness/harness_actor.h"
 
 bool handle_attach(struct call *call)
 {
@@ -22,6 +24,8 @@ bool handle_attach(struct call *call)
     slice_replace(&actor->methods, call->args.list.text);
     if (slice_is(call->args.kind, PROVIDER_ACTOR))
         sandboxes_reconcile(broker);
+    if (slice_is(call->args.kind, HARNESS_ACTOR))
+        harness_reconcile(broker);
     return call_ok(call);
 }
 

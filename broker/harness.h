@@ -1,0 +1,20 @@
+/* The broker's side of the harness actor: its settings, and saying whom each of its jobs acts for. */
+#pragma once
+
+#include "broker/call.h"
+#include "broker/document.h"
+
+/* Makes the JSON that jobs get, from the environment and from `harness:` in the configuration; `mapping` may be NULL.
+ */
+bool harness_configure(const struct document *document, const struct node *mapping, struct slice *section,
+                       struct arena *arena, struct error *error);
+
+/* Opens a job's object, with the settings and the caller. */
+void harness_open_job(struct broker *broker, struct slice caller, struct buffer *job);
+/* Passes the call on to the actor's job of the same name. */
+bool handle_harness_job(struct call *call);
+/* The actor has attached. */
+void harness_reconcile(struct broker *broker);
+
+/* Turns the actor's peer into the caller that it acts for, as harness_open_job named that. */
+bool harness_admit_for(struct peer *peer, struct json caller, struct error *error);

@@ -1,0 +1,28 @@
+#include "session/harness/harness_actor.h"
+
+#include "common/emit.h"
+#include "session/harness/job.h"
+
+static bool run_describe(struct actor_job *job)
+{
+    struct harness_settings settings;
+    if (!job_read_settings(job, &settings))
+        return false;
+    emit_text(&job->result, "model", settings.model);
+    emit_text(&job->result, "api", settings.api);
+    emit_boolean(&job->result, "hasKey", settings.api_key);
+    return true;
+}
+
+static bool run_recover(struct actor_job *job)
+{
+    return true;
+}
+
+static const struct actor_method own_jobs[] = {
+    { "harness.describe", run_describe },
+    { "harness.recover", run_recover },
+    { 0 },
+};
+
+const struct actor_kind harness_actor = { HARNESS_ACTOR, (const struct actor_method *const[]){ own_jobs, NULL } };

@@ -1,0 +1,21 @@
+/* The `harness` section of the configuration, which the broker hands to each job as JSON. docs/harness.md has the keys.
+ */
+#pragma once
+
+#include "common/options.h"
+
+struct harness_settings {
+    const char *model, *base_url, *api_key, *api, *instructions_file, *reasoning_effort, *token_prices, *max_cost;
+    const char *provider, *image, *network;
+    struct words skills;
+    struct number rounds, context_tokens, output_tokens, retries, runs;
+    struct number request_timeout, silence_timeout, shell_timeout, question_timeout;
+    bool no_web_search;
+    struct json tools; /* The supervisor's part. */
+};
+
+/* Adds, to an open object, what the environment says. Members that follow it win. */
+void harness_settings_from_environment(struct buffer *section);
+/* Checks a section, and fills in the defaults. Texts are in the arena, and `tools` borrows from the section. */
+bool harness_settings_read(struct json section, struct harness_settings *settings, struct arena *arena,
+                           struct error *error);
