@@ -50,18 +50,12 @@ static const char *describe_usage(struct json usage, struct arena *arena)
                       : "-";
 }
 
-static bool run_ps(struct invocation *invocation)
+void print_agents(struct json agents)
 {
-    if (!invoke(invocation, "session.get"))
-        return false;
-    if (invocation->flags.json) {
-        print_json(scan_get(invocation->result, "agents"));
-        return true;
-    }
     struct sheet sheet = { 0 };
     struct arena *arena = &sheet.arena;
     SHEET_ROW(&sheet, "AGENT", "STATE", "PROVIDER", "AGE", "CONNECTED", "MAIL", "OLDEST UNSEEN", "TURNS", "RESULT");
-    SCAN_EACH (entry, scan_get(invocation->result, "agents")) {
+    SCAN_EACH (entry, agents) {
         struct json agent = entry.value, completion = scan_get(agent, "completion");
         const char *state = member_text(agent, "state", arena);
         SHEET_ROW(&sheet, member_text(agent, "name", arena),
@@ -74,6 +68,13 @@ static bool run_ps(struct invocation *invocation)
                                   : "");
     }
     sheet_print(&sheet);
+}
+
+static bool run_ps(struct invocation *invocation)
+{
+    if (!invoke(invocation, "session.get"))
+        return false;
+    (invocation->flags.json ? print_json : print_agents)(scan_get(invocation->result, "agents"));
     return true;
 }
 

@@ -18,3 +18,5 @@ log_taker logs_pass_on;
 /* Of a result of session.wait. */
 bool wait_is_over(struct json result);
 int wait_exit_code(struct json result);
+/* The table of `ps`, from the agents of session.get. */
+void print_agents(struct json agents);

@@ -1,16 +1,12 @@
 /* exec and attach: one stream, read by offset, so that it goes on where it was after any lost connection. */
-#include <poll.h>
 #include <signal.h>
-#include <sys/epoll.h>
-#include <sys/ioctl.h>
-#include <sys/signalfd.h>
-#include <termios.h>
 #include <unistd.h>
 
 #include "agent-client/commands/agents.h"
 #include "agent-client/commands/spawning.h"
 #include "agent-client/commands/transfers.h"
 #include "broker/cli/cli.h"
+#include "broker/cli/terminal.h"
 #include "common/encoding.h"
 #include "common/file.h"
 #include "common/process.h"
@@ -31,20 +27,18 @@ struct stream {
     uint64_t offset, input_offset;
     struct buffer input; /* From `input_offset` on. */
     bool has_terminal, input_has_ended;
-    int signals, wakers;
+    struct terminal terminal;
     int signal; /* To pass on. */
     bool was_signalled;
 };
 
 static void add_size(struct stream *stream)
 {
-    struct winsize size = { 0 };
     if (!stream->has_terminal)
         return;
-    if (ioctl(STDIN_FILENO, TIOCGWINSZ, &size) < 0)
-        ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
-    emit_number(&stream->invocation->params, "columns", size.ws_col ?: 80);
-    emit_number(&stream->invocation->params, "rows", size.ws_row ?: 24);
+    struct terminal_size size = terminal_size();
+    emit_number(&stream->invocation->params, "columns", size.columns);
+    emit_number(&stream->invocation->params, "rows", size.rows);
 }
 
 static bool start(struct stream *stream, struct words command)
@@ -61,23 +55,20 @@ static bool start(struct stream *stream, struct words command)
 static void read_input_if_ready(struct stream *stream)
 {
     size_t size_max = piece_size_for(&stream->invocation->client);
-    while (!stream->input_has_ended && stream->input.size < size_max &&
-           poll(&(struct pollfd){ STDIN_FILENO, POLLIN, 0 }, 1, 0) > 0) {
+    while (!stream->input_has_ended && stream->input.size < size_max && terminal_has_input()) {
         stream->input_has_ended = descriptor_read_some(STDIN_FILENO, &stream->input) <= 0;
         /* A terminal has no end but this key. */
         if (stream->input_has_ended && stream->has_terminal)
             buffer_append_byte(&stream->input, CEOF);
     }
     /* More input is a reason to stop waiting only when there is none to deliver. */
-    bool is_wanted = !stream->input_has_ended && !stream->input.size;
-    epoll_ctl(stream->wakers, is_wanted ? EPOLL_CTL_ADD : EPOLL_CTL_DEL, STDIN_FILENO,
-              &(struct epoll_event){ EPOLLIN });
+    terminal_watch_input(&stream->terminal, !stream->input_has_ended && !stream->input.size);
 }
 
 /* The first signal goes on to the command, and a second gives up on it. */
 static bool read_signals(struct stream *stream)
 {
-    for (int number; (number = process_read_signal(stream->signals));) {
+    for (int number; (number = process_read_signal(stream->terminal.signals));) {
         if (number == SIGWINCH)
             continue;
         if (stream->was_signalled)
@@ -126,7 +117,7 @@ static bool conclude(struct invocation *invocation, struct json ending)
 /* Nobody will read its output now, so it ends as it would on a closed pipe. */
 static bool abandon(struct stream *stream)
 {
-    epoll_ctl(stream->wakers, EPOLL_CTL_DEL, STDIN_FILENO, NULL);
+    terminal_watch_input(&stream->terminal, false);
     struct error cause = *error_of(stream->invocation);
     stream->signal = SIGKILL;
     while (exchange(stream) && !scan_get(stream->invocation->result, "ending").kind)
@@ -151,35 +142,16 @@ static bool relay(struct stream *stream)
     return false;
 }
 
-static bool watch_signals(struct stream *stream)
-{
-    const int numbers[] = { SIGINT, SIGTERM, SIGHUP, SIGWINCH };
-    sigset_t signals;
-    sigemptyset(&signals);
-    for (size_t index = 0; index < COUNT_OF(numbers); index++)
-        sigaddset(&signals, numbers[index]);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-    stream->signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
-    stream->wakers = stream->invocation->client.interrupt = epoll_create1(EPOLL_CLOEXEC);
-    return epoll_ctl(stream->wakers, EPOLL_CTL_ADD, stream->signals, &(struct epoll_event){ EPOLLIN }) == 0 ||
-           fail_errno(error_of(stream->invocation), "cannot catch signals");
-}
-
 static bool run_stream(struct invocation *invocation, struct words command, bool has_terminal)
 {
     struct stream stream = { invocation, .has_terminal = has_terminal };
-    struct termios before, raw;
-    if (!start(&stream, command) || !watch_signals(&stream))
+    if (!start(&stream, command) || !terminal_open(&stream.terminal, error_of(invocation)))
         return false;
-    bool is_raw = has_terminal && tcgetattr(STDIN_FILENO, &before) == 0;
-    if (is_raw) {
-        raw = before;
-        cfmakeraw(&raw);
-        tcsetattr(STDIN_FILENO, TCSANOW, &raw);
-    }
+    invocation->client.interrupt = stream.terminal.wakers;
+    if (has_terminal)
+        terminal_set_mode(&stream.terminal, TERMINAL_RAW);
     bool succeeded = relay(&stream);
-    if (is_raw)
-        tcsetattr(STDIN_FILENO, TCSADRAIN, &before);
+    terminal_restore(&stream.terminal);
     buffer_fini(&stream.input);
     return succeeded;
 }
