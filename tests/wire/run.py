@@ -28,6 +28,7 @@ def run_one(name):
 def main():
     folder, words = (sys.argv[2], sys.argv[3:]) if sys.argv[1:2] == ["--in"] else (Path(__file__).parent, sys.argv[1:])
     sys.path.insert(0, os.path.abspath(folder))
+    sys.path.append(str(Path(__file__).resolve().parents[1]))  # For the package of stand-ins.
     modules = sorted(path.stem for path in Path(folder).glob("test_*.py"))
     names = list(names_in(unittest.defaultTestLoader.loadTestsFromNames(modules)))
     names = [name for name in names if any(word in name for word in words or [""])]
