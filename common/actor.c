@@ -11,6 +11,7 @@
 #include "common/actor_close.h"
 #include "common/clock.h"
 #include "common/emit.h"
+#include "common/file.h"
 #include "common/list.h"
 #include "common/log.h"
 #include "common/rpc.h"
@@ -40,7 +41,9 @@ struct actor_loop {
 /* A call in progress. Closing a socket under one can leave it waiting for ever, so each is stopped by itself first. */
 struct operation {
     struct link link;
+    nng_ctx context;
     nng_aio *aio;
+    int interrupt, finished; /* Both -1, but for a call that may be interrupted. */
 };
 
 struct job_thread {
@@ -58,53 +61,74 @@ static void cancel_all(struct actor_loop *loop)
         nng_aio_cancel(operation->aio);
 }
 
-static int perform(struct actor_loop *loop, void (*begin)(nng_ctx context, nng_aio *aio), nng_ctx context, nng_aio *aio)
+static void on_finished(void *argument)
 {
-    struct operation operation = { .aio = aio };
+    eventfd_write(((struct operation *)argument)->finished, 1);
+}
+
+static void await(struct operation *operation)
+{
+    struct pollfd watched[] = { { operation->finished, POLLIN, 0 }, { operation->interrupt, POLLIN, 0 } };
+    eventfd_t count;
+    if (operation->finished >= 0 && poll(watched, COUNT_OF(watched), -1) > 0 && !watched[0].revents)
+        nng_aio_cancel(operation->aio);
+    nng_aio_wait(operation->aio);
+    if (operation->finished >= 0)
+        eventfd_read(operation->finished, &count);
+}
+
+static int perform(struct actor_loop *loop, void (*begin)(nng_ctx context, nng_aio *aio), struct operation *operation)
+{
     pthread_mutex_lock(&loop->lock);
     bool may_begin = !loop->is_cancelling;
     if (may_begin) {
-        list_append(&loop->operations, &operation.link);
-        begin(context, aio);
+        list_append(&loop->operations, &operation->link);
+        begin(operation->context, operation->aio);
     }
     pthread_mutex_unlock(&loop->lock);
     if (!may_begin)
         return NNG_ECANCELED;
-    nng_aio_wait(aio);
+    await(operation);
     pthread_mutex_lock(&loop->lock);
-    list_remove(&operation.link);
+    list_remove(&operation->link);
     pthread_mutex_unlock(&loop->lock);
-    return nng_aio_result(aio);
+    return nng_aio_result(operation->aio);
 }
 
-static int exchange(struct actor_loop *loop, struct slice request, struct buffer *reply)
+/* With an `interrupt` other than -1 there is no time limit. */
+static int exchange(struct actor_loop *loop, struct slice request, int interrupt, struct buffer *reply)
 {
-    nng_ctx context = NNG_CTX_INITIALIZER;
-    nng_aio *aio = NULL;
+    DESCRIPTOR_AUTO int finished = interrupt < 0 ? -1 : eventfd(0, EFD_CLOEXEC);
+    struct operation operation = { .context = NNG_CTX_INITIALIZER, .interrupt = interrupt, .finished = finished };
     nng_msg *message = NULL;
-    int result = nng_ctx_open(&context, loop->socket);
-    result = result ?: nng_aio_alloc(&aio, NULL, NULL);
+    int result = nng_ctx_open(&operation.context, loop->socket);
+    result = result ?: nng_aio_alloc(&operation.aio, finished < 0 ? NULL : on_finished, &operation);
     result = result ?: nng_msg_alloc(&message, 0);
     result = result ?: nng_msg_append(message, request.data, request.size);
     if (result == 0) {
-        nng_aio_set_timeout(aio, CALL_TIMEOUT_MS);
-        nng_aio_set_msg(aio, message);
-        result = perform(loop, nng_ctx_send, context, aio);
+        nng_aio_set_timeout(operation.aio, interrupt < 0 ? CALL_TIMEOUT_MS : NNG_DURATION_INFINITE);
+        nng_aio_set_msg(operation.aio, message);
+        result = perform(loop, nng_ctx_send, &operation);
     }
     if (result == 0) {
-        result = perform(loop, nng_ctx_recv, context, aio);
-        message = result == 0 ? nng_aio_get_msg(aio) : NULL;
+        result = perform(loop, nng_ctx_recv, &operation);
+        message = result == 0 ? nng_aio_get_msg(operation.aio) : NULL;
     }
     if (result == 0)
         buffer_append_bytes(reply, nng_msg_body(message), nng_msg_len(message));
     nng_msg_free(message);
-    nng_aio_free(aio);
-    nng_ctx_close(context);
+    nng_aio_free(operation.aio);
+    nng_ctx_close(operation.context);
     return result;
 }
 
+static bool is_readable(int descriptor)
+{
+    return descriptor >= 0 && poll(&(struct pollfd){ descriptor, POLLIN, 0 }, 1, 0) > 0;
+}
+
 /* The result borrows from `reply`. */
-static bool call(struct actor_loop *loop, struct slice caller, const char *method, struct slice params,
+static bool call(struct actor_loop *loop, struct slice caller, const char *method, struct slice params, int interrupt,
                  struct buffer *reply, struct json *result, struct error *error)
 {
     BUFFER_AUTO struct buffer request = { 0 };
@@ -114,7 +138,9 @@ static bool call(struct actor_loop *loop, struct slice caller, const char *metho
     if (caller.size)
         emit_raw(&request, "actsFor", caller);
     buffer_append_text(&request, "}}");
-    int failure = exchange(loop, buffer_slice(&request), reply);
+    int failure = is_readable(interrupt) ? NNG_ECANCELED : exchange(loop, buffer_slice(&request), interrupt, reply);
+    if (failure == NNG_ECANCELED && is_readable(interrupt))
+        return fail(error, STATUS_INTERRUPTED, "it was cancelled");
     if (failure) {
         /* The broker may have missed something. Attaching again is what makes the two agree. */
         pthread_mutex_lock(&loop->lock);
@@ -132,22 +158,34 @@ bool actor_call(struct actor_job *job, const char *method, struct slice params)
 {
     BUFFER_AUTO struct buffer reply = { 0 };
     struct json result;
-    return call(job->loop, NO_SLICE, method, params, &reply, &result, &job->error);
+    return call(job->loop, NO_SLICE, method, params, -1, &reply, &result, &job->error);
+}
+
+static bool ask(struct actor_job *job, struct slice caller, const char *method, struct slice params, int interrupt,
+                struct json *result)
+{
+    BUFFER_AUTO struct buffer reply = { 0 };
+    if (!call(job->loop, caller, method, params, interrupt, &reply, result, &job->error))
+        return false;
+    result->text.data = arena_text(&job->arena, result->text);
+    return true;
 }
 
 bool actor_ask(struct actor_job *job, const char *method, struct slice params, struct json *result)
 {
-    return actor_ask_for(job, NO_SLICE, method, params, result);
+    return ask(job, NO_SLICE, method, params, -1, result);
 }
 
 bool actor_ask_for(struct actor_job *job, struct slice caller, const char *method, struct slice params,
                    struct json *result)
 {
-    BUFFER_AUTO struct buffer reply = { 0 };
-    if (!call(job->loop, caller, method, params, &reply, result, &job->error))
-        return false;
-    result->text.data = arena_text(&job->arena, result->text);
-    return true;
+    return ask(job, caller, method, params, -1, result);
+}
+
+bool actor_await(struct actor_job *job, struct slice caller, const char *method, struct slice params,
+                 struct json *result)
+{
+    return ask(job, caller, method, params, job->cancelled, result);
 }
 
 bool actor_sleep(struct actor_job *job, uint64_t duration_ms)
@@ -241,7 +279,7 @@ static void serve(struct actor_loop *loop, bool *has_attached, struct error *err
     buffer_append_text(&params, "]}");
     struct json result;
     for (const char *method = "actor.attach";
-         call(loop, NO_SLICE, method, buffer_slice(&params), &reply, &result, error); method = "actor.next") {
+         call(loop, NO_SLICE, method, buffer_slice(&params), -1, &reply, &result, error); method = "actor.next") {
         *has_attached = true;
         SCAN_EACH (entry, scan_get(result, "jobs"))
             if (!start_job(loop, entry.value, error))

@@ -48,5 +48,11 @@ bool actor_ask(struct actor_job *job, const char *method, struct slice params, s
  */
 bool actor_ask_for(struct actor_job *job, struct slice caller, const char *method, struct slice params,
                    struct json *result);
+/*
+ * Either of those, for a call that may take longer than the minute after which they give the link up. It ends with
+ * STATUS_INTERRUPTED once the job's `cancelled` is readable, and the broker may then still carry the call out.
+ */
+bool actor_await(struct actor_job *job, struct slice caller, const char *method, struct slice params,
+                 struct json *result);
 /* Returns false, with the job's error set, if the job is cancelled first. */
 bool actor_sleep(struct actor_job *job, uint64_t duration_ms);
