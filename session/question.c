@@ -25,13 +25,14 @@ uint64_t question_ask(struct session *session, const struct letter *letter, stru
                              .id = session->last_message_id + 1,
                              .name = letter->from,
                              .target = letter->to,
+                             .label = letter->type,
                              .value = letter->payload,
                              .key = letter->key };
     uint64_t earlier = idempotency_find(session, &record);
     if (earlier)
         return earlier;
     size_t open_count = session->questions.count - session->closed_question_count;
-    if ((letter->key.size && !name_check(letter->key, "key", error)) ||
+    if (!name_check(letter->type, "type", error) || (letter->key.size && !name_check(letter->key, "key", error)) ||
         !session_check_room(session, open_count, letter->payload.size, "questions", error))
         return 0;
     struct letter carrier = *letter;
@@ -87,6 +88,11 @@ void question_abandon(struct session *session, uint64_t id, struct slice name, c
     close_question(session, question, (struct record){ .detail = slice_of(failure) });
 }
 
+void question_withdraw(struct session *session, const struct question *question)
+{
+    question_abandon(session, question->id, NO_SLICE, "it was withdrawn");
+}
+
 void questions_abandon(struct session *session, struct slice name, const char *why)
 {
     /* Closing one question can make room by removing another, so the ids are gathered first. */
@@ -105,7 +111,7 @@ static void remove_question(struct session *session, struct question *question)
     session->closed_question_count -= !question_is_open(question);
     table_remove(&session->questions, &question->entry);
     list_remove(&question->closed);
-    struct slice *owned[] = { &question->from,     &question->to,     &question->payload,
+    struct slice *owned[] = { &question->type,     &question->from,   &question->to,     &question->payload,
                               &question->answerer, &question->answer, &question->failure };
     for (size_t index = 0; index < COUNT_OF(owned); index++)
         slice_free(owned[index]);
@@ -119,6 +125,7 @@ static void apply_asked(struct session *session, const struct record *record)
                                    .asked_ms = record->time_ms,
                                    .from = slice_copy(record->name),
                                    .to = slice_copy(record->target),
+                                   .type = slice_copy(record->label),
                                    .payload = slice_copy(record->value) };
     table_insert(&session->questions, &question->entry, table_number_key(&question->id));
     session->data_bytes += record->value.size;
@@ -165,6 +172,7 @@ void questions_save(const struct session *session, struct snapshot *snapshot)
                                                 .time_ms = question->asked_ms,
                                                 .name = question->from,
                                                 .target = question->to,
+                                                .label = question->type,
                                                 .value = question->payload });
     LIST_EACH (struct question, question, &session->closed_questions, closed)
         snapshot_add(snapshot, (struct record){ .type = RECORD_ANSWERED,

@@ -13,7 +13,7 @@ struct question {
     struct table_entry entry;
     struct link closed; /* Listed once it is answered or abandoned. */
     uint64_t id, asked_ms;
-    struct slice from, to, payload;
+    struct slice from, to, type, payload;
     struct slice answerer, answer;
     struct slice failure; /* Why there will be no answer. */
 };
@@ -24,6 +24,8 @@ uint64_t question_ask(struct session *session, const struct letter *letter, stru
 /* Only the one who was asked may answer, or the orchestrator. Repeating the answer that counted succeeds. */
 bool question_answer(struct session *session, uint64_t id, struct slice answerer, struct slice answer,
                      struct error *error);
+/* Does nothing to one that is over. */
+void question_withdraw(struct session *session, const struct question *question);
 
 static inline bool question_is_open(const struct question *question)
 {

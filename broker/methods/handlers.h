@@ -21,7 +21,7 @@ handler handle_started, handle_ended, handle_outcome, handle_settled, handle_cha
 handler handle_send, handle_recv, handle_subscribe, handle_ack, handle_seen, handle_receipt, handle_parked,
     handle_requeue;
 /* questions.c */
-handler handle_ask, handle_answer, handle_reply, handle_inbox;
+handler handle_ask, handle_withdraw, handle_answer, handle_reply, handle_inbox;
 /* context.c */
 handler handle_context_get, handle_context_set, handle_context_claim, handle_context_delete, handle_context_keys;
 /* queues.c */

@@ -12,11 +12,28 @@ bool handle_ask(struct call *call)
     return id;
 }
 
-bool handle_answer(struct call *call)
+static const struct question *find_own(struct call *call)
 {
     const struct question *question = question_find(call->session, call->args.id.value);
-    if (!question || (call->peer->credential == CREDENTIAL_AGENT && !slice_equals(question->from, call->member->name)))
-        return fail(call->error, STATUS_NOT_FOUND, "you have no question %" PRIu64, call->args.id.value);
+    if (question && (call->peer->credential != CREDENTIAL_AGENT || slice_equals(question->from, call->member->name)))
+        return question;
+    error_set(call->error, STATUS_NOT_FOUND, "you have no question %" PRIu64, call->args.id.value);
+    return NULL;
+}
+
+bool handle_withdraw(struct call *call)
+{
+    const struct question *question = find_own(call);
+    if (question)
+        question_withdraw(call->session, question);
+    return question && call_ok(call);
+}
+
+bool handle_answer(struct call *call)
+{
+    const struct question *question = find_own(call);
+    if (!question)
+        return false;
     if (question->failure.size)
         return fail(call->error, STATUS_RECIPIENT_ENDED, "there will be no answer: %s", question->failure.data);
     if (question_is_open(question)) {
@@ -50,6 +67,7 @@ bool handle_inbox(struct call *call)
         emit_open(call->result, NULL, '{');
         emit_number(call->result, "id", question->id);
         emit_string(call->result, "from", question->from);
+        emit_string(call->result, "type", question->type.size ? question->type : SLICE("question"));
         emit_raw(call->result, "payload", question->payload);
         emit_time(call->result, "timestamp", question->asked_ms);
         emit_close(call->result, '}');

@@ -26,6 +26,7 @@ static const struct method session_methods[] = {
         MAY(ANY("priority", priority)), MAY(STRING("key", key))),
     ROW("question.wait", handle_answer, MEMBER, READS, NEED(NUMBER("id", id)), MAY(NUMBER("wait", wait))),
     ROW("question.reply", handle_reply, MEMBER, CHANGES, NEED(NUMBER("id", id)), MAY(ANY("payload", payload))),
+    ROW("question.withdraw", handle_withdraw, MEMBER, WRITES, NEED(NUMBER("id", id))),
     ROW("question.inbox", handle_inbox, LEAD, READS, MAY(NUMBER("wait", wait))),
 
     ROW("context.get", handle_context_get, ANYONE, READS, NEED(STRING("key", key))),
