@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "common/clock.h"
+#include "common/destination.h"
 #include "common/encoding.h"
 #include "common/version.h"
 
@@ -93,6 +94,17 @@ static int watch_time(void *context, curl_off_t expected, curl_off_t received, c
     return 1;
 }
 
+/* The address itself is judged, since a name can resolve to anything. */
+static curl_socket_t open_if_public(void *context, curlsocktype purpose, struct curl_sockaddr *address)
+{
+    struct attempt *attempt = context;
+    struct destination destination = destination_of_address(&address->addr, 0);
+    if (destination_is_public(&destination))
+        return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
+    error_set(attempt->error, STATUS_FORBIDDEN, "%s is not on the public Internet", attempt->request->peer);
+    return CURL_SOCKET_BAD;
+}
+
 static struct curl_slist *list_headers(const struct http_request *request)
 {
     struct curl_slist *list = curl_slist_append(NULL, "Expect:");
@@ -125,6 +137,11 @@ static void describe(struct attempt *attempt, const struct curl_slist *headers)
     curl_easy_setopt(transfer, CURLOPT_XFERINFOFUNCTION, watch_time);
     curl_easy_setopt(transfer, CURLOPT_XFERINFODATA, attempt);
     curl_easy_setopt(transfer, CURLOPT_NOPROGRESS, 0L);
+    if (request->is_public_only) {
+        curl_easy_setopt(transfer, CURLOPT_PROXY, "");
+        curl_easy_setopt(transfer, CURLOPT_OPENSOCKETFUNCTION, open_if_public);
+        curl_easy_setopt(transfer, CURLOPT_OPENSOCKETDATA, attempt);
+    }
     if (getenv("SSL_CERT_FILE"))
         curl_easy_setopt(transfer, CURLOPT_CAINFO, getenv("SSL_CERT_FILE"));
     if (request->body.size || request->verb[0] == 'P') {

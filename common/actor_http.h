@@ -31,6 +31,8 @@ struct http_request {
     unsigned retries;
     /* Sending it twice does no harm. Any other request is repeated only after a 429 or a failure to connect. */
     bool is_repeatable;
+    /* For a URL that an agent chose: connects only to the public Internet, and so through no proxy. */
+    bool is_public_only;
 
     /*
      * Optional. Takes the body of a 2xx reply as it arrives, in place of `reply->body`; from its first call on there

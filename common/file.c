@@ -144,3 +144,17 @@ bool path_is_within(const char *path, const char *directory)
     size_t size = strcmp(directory, "/") == 0 ? 0 : strlen(directory);
     return strncmp(path, directory, size) == 0 && (path[size] == '/' || path[size] == '\0');
 }
+
+const char *path_from_root(const char *path, struct arena *arena)
+{
+    BUFFER_AUTO struct buffer normal = { 0 };
+    for (struct slice rest = slice_of(path); rest.size;) {
+        struct slice name = slice_split(&rest, '/');
+        if (slice_is(name, ".."))
+            while (normal.size && normal.data[--normal.size] != '/')
+                continue;
+        else if (name.size && !slice_is(name, "."))
+            buffer_format(&normal, "/%.*s", SLICE_ARGS(name));
+    }
+    return arena_text(arena, buffer_slice(&normal));
+}

@@ -37,3 +37,6 @@ bool file_counts_oom_kills(const char *path);
 struct json file_read_json(const char *path, struct arena *arena);
 /* Whether a canonical path is the canonical `directory` or lies below it. */
 bool path_is_within(const char *path, const char *directory);
+/* By its text alone: with a leading slash, and no ".", ".." or empty name. The root itself, as NULL is too, gives "".
+ */
+const char *path_from_root(const char *path, struct arena *arena);

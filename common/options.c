@@ -56,6 +56,14 @@ static bool name_matches(const char *name, struct slice given)
     return !name[given.size];
 }
 
+bool is_spelled(const char *name, const char *given)
+{
+    for (; *given; given++)
+        if (*given != '-' && *given != '_' && tolower((unsigned char)*given) != tolower((unsigned char)*name++))
+            return false;
+    return !*name;
+}
+
 const struct option_row *options_find(const struct option_row *rows, struct slice name)
 {
     for (; rows->name; rows++)

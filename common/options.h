@@ -40,6 +40,8 @@ struct words words_of(struct json array, struct arena *arena);
 /* As a JSON array. */
 void words_emit(struct words words, const char *key, struct buffer *out);
 
+/* Whether `given` is the key `name`: imageCatalog may also be written image-catalog or image_catalog. */
+bool is_spelled(const char *name, const char *given);
 /* Ignores case, and takes '_' for '-'. NULL if there is no such row. */
 const struct option_row *options_find(const struct option_row *rows, struct slice name);
 /* `text` must outlive the target. */

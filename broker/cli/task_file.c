@@ -138,8 +138,7 @@ static bool read_choices(struct task_reader *reader, const char *name, const str
     for (size_t index = 0; index < node->count; index++) {
         const struct item *item = &node->items[index];
         const char *key = item->key->text.data;
-        bool is_default = !is_nested && key_is_spelled("default", key),
-             nests = !is_nested && key_is_spelled("providers", key);
+        bool is_default = !is_nested && is_spelled("default", key), nests = !is_nested && is_spelled("providers", key);
         if (!is_default && !nests && !provider_find(key))
             return REFUSE(item->key, "unknown key '%s'; the keys are %sthe names that `shoal provider ls` prints", key,
                           is_nested ? "" : "those of createConfig, or default, providers and ");

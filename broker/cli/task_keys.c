@@ -1,22 +1,12 @@
 #include "broker/cli/task_keys.h"
 
-#include <ctype.h>
-
 enum {
     ENTRIES_MAX = 1000,
 };
 
-bool key_is_spelled(const char *name, const char *given)
-{
-    for (; *given; given++)
-        if (*given != '-' && *given != '_' && tolower((unsigned char)*given) != tolower((unsigned char)*name++))
-            return false;
-    return !*name;
-}
-
 const struct key *key_find(const struct key *keys, const struct item *item)
 {
-    while (keys->name && !key_is_spelled(keys->name, item->key->text.data))
+    while (keys->name && !is_spelled(keys->name, item->key->text.data))
         keys++;
     return keys->name ? keys : NULL;
 }

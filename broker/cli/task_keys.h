@@ -23,8 +23,6 @@ struct key {
 #define REFUSE(node, ...) document_fail(&reader->document, node, reader->error, __VA_ARGS__)
 #define KEYS(...) ((const struct key[]){ __VA_ARGS__, { 0 } })
 
-/* imageCatalog may also be written image-catalog or image_catalog. */
-bool key_is_spelled(const char *name, const char *given);
 const struct key *key_find(const struct key *keys, const struct item *item);
 bool key_check_kind(struct task_reader *reader, const struct node *node, enum node_kind kind);
 /* A null value is as good as none. */

@@ -1,8 +1,8 @@
 /* The one way in which a host that the sandbox named is resolved and connected to. It blocks. */
 #pragma once
 
+#include "common/destination.h"
 #include "common/options.h"
-#include "providers/gateway/destination.h"
 
 /*
  * A non-blocking socket, connected to `reached`. Otherwise -1, with STATUS_FORBIDDEN if it was the rules that stood in

@@ -6,8 +6,8 @@
 
 #include <pthread.h>
 
+#include "common/destination.h"
 #include "common/options.h"
-#include "providers/gateway/destination.h"
 
 struct refusals {
     pthread_mutex_t lock;

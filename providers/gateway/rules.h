@@ -1,8 +1,8 @@
 /* What --allow-host rules allow. No I/O. */
 #pragma once
 
+#include "common/destination.h"
 #include "common/options.h"
-#include "providers/gateway/destination.h"
 
 bool rules_allow(struct words rules, const struct destination *destination);
 /* The simplest rule that allows a destination. */

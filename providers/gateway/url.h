@@ -1,7 +1,7 @@
 /* http:// and https:// URLs, read strictly, so that libcurl cannot see another host in one than we did. No I/O. */
 #pragma once
 
-#include "providers/gateway/destination.h"
+#include "common/destination.h"
 
 struct url {
     bool is_secure;

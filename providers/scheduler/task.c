@@ -151,29 +151,14 @@ struct json task_default_config(const struct task *task)
     return (struct json){ slice_of(kind_of(task)->config ?: "{}"), KIND_OBJECT };
 }
 
-/* From the root, with no ".", ".." or empty name. The root itself is "". */
-static const char *normalize(const char *path, struct arena *arena)
-{
-    BUFFER_AUTO struct buffer normal = { 0 };
-    for (struct slice rest = slice_of(path); rest.size;) {
-        struct slice name = slice_split(&rest, '/');
-        if (slice_is(name, ".."))
-            while (normal.size && normal.data[--normal.size] != '/')
-                continue;
-        else if (name.size && !slice_is(name, "."))
-            buffer_format(&normal, "/%.*s", SLICE_ARGS(name));
-    }
-    return arena_text(arena, buffer_slice(&normal));
-}
-
 const char *task_file(const struct task *task, struct arena *arena)
 {
     const char *given = task->path ?: task->prompt_path ?: task->goal_path;
     if (!given)
         return NULL;
     if (given[0] != '/')
-        return normalize(arena_format(arena, GUEST_WORKSPACE "/%s", given), arena);
-    const char *path = normalize(given, arena), *root = normalize(task->workspace_path, arena);
+        return path_from_root(arena_format(arena, GUEST_WORKSPACE "/%s", given), arena);
+    const char *path = path_from_root(given, arena), *root = path_from_root(task->workspace_path, arena);
     return *root && path_is_within(path, root) ? arena_format(arena, GUEST_WORKSPACE "%s", path + strlen(root)) : path;
 }
 

@@ -8,7 +8,8 @@ static bool plan_checkpoint(struct workspace *workspace, struct update *update, 
 {
     struct json record;
     update->type = "checkpoint";
-    if (!checkpoint_add(workspace, update, update->tree, workspace->inputs.label, false, &record))
+    if (!checkpoint_add(workspace, update, update->tree, workspace->inputs.label, workspace->inputs.automatic.value,
+                        &record))
         return false;
     buffer_append(workspace->result, (struct slice){ record.text.data + 1, record.text.size - 2 });
     return true;

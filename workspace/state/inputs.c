@@ -35,6 +35,7 @@ static const struct field fields[] = {
     INPUT("executable", FLAG, executable), INPUT("patch", FLAG, patch), INPUT("force", FLAG, force),
     INPUT("dryRun", FLAG, dry_run), INPUT("revoke", FLAG, revoke), INPUT("git", FLAG, git), INPUT("merge", FLAG, merge),
     INPUT("partial", FLAG, partial), INPUT("deleteMissing", FLAG, delete_missing),
+    INPUT("automatic", FLAG, automatic),
     { 0 },
 };
 /* clang-format on */

@@ -10,7 +10,7 @@ struct inputs {
     struct json path, from, to, start, text, target, payload, metadata, operations, read, write;
     struct json directory, upper, file, repository, injected, removed, conflict_root;
     struct number if_match, recursive, missing_ok, overwrite, executable, limit, offset, length, after, start_line;
-    struct number wait, ttl, patch, force, dry_run, revoke, git, merge, partial, delete_missing;
+    struct number wait, ttl, patch, force, dry_run, revoke, git, merge, partial, delete_missing, automatic;
 };
 
 bool inputs_read(struct json object, struct inputs *inputs, struct arena *arena, struct error *error);

@@ -1,4 +1,4 @@
-#include "providers/gateway/destination.h"
+#include "common/destination.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>
