@@ -150,6 +150,8 @@ class E2B(envd.Envd, Service):
             raise Refusal(400, "autoResume needs autoPause")
         machine = {"env": spec.get("envVars"), "user": "user", "volumes": self.mounts_of(spec)}
         machine["image"] = self.image_of(spec["templateID"])
+        if spec.get("allow_internet_access") is False or "0.0.0.0/0" in spec.get("network", {}).get("denyOut", []):
+            machine["host_ports"] = ()
         fields = {"spec": spec, "state": "running", "timeout": timeout, "end_at": self.end_after(timeout), "epoch": 0}
         fields |= {"token": secrets.token_hex(32) if is_secure else None, "processes": []}
         with self.lock:

@@ -1,6 +1,7 @@
 """What stands in for a vendor's virtual machine: a bubblewrap sandbox with a root directory of its own.
 
-It sees the host's /usr, read-only, and no other host data. It boots at its first use, so an idle one costs nothing.
+It sees the host's /usr, read-only, and no other host data. Its network is a loopback of its own.
+It boots at its first use, so an idle one costs nothing.
 """
 
 import contextlib
@@ -17,7 +18,10 @@ import termios
 import threading
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+
+from .relay import Relay
 
 STDOUT, STDERR = 1, 2
 OUTPUT_MAX = 256 << 20
@@ -164,10 +168,13 @@ class Process:
 class Machine:
     """Calls raise OSError as the system call inside did; with ESHUTDOWN if the machine is stopped or destroyed."""
 
-    def __init__(self, root, env=None, user="root", volumes=None, image=None, share_network=False):
-        """`volumes` maps paths inside to host directories. `image` is a directory made by snapshot()."""
+    def __init__(self, root, env=None, user="root", volumes=None, image=None, host_ports=()):
+        """`volumes` maps paths inside to host directories. `image` is a directory made by snapshot().
+
+        Each of `host_ports` on 127.0.0.1 inside leads to the same port outside.
+        """
         self.root, self.env, self.user, self.volumes = Path(root), dict(env or {}), user, dict(volumes or {})
-        self.share_network = share_network
+        self.host_ports, self.outward, self.published = host_ports, [], {}
         self.read_only = set()  # Those of the volumes that are.
         self.lock = threading.RLock()
         self.bubblewrap = self.control = None
@@ -200,7 +207,7 @@ class Machine:
 
     def boot(self):
         self.install()
-        command = ["/usr/bin/bwrap", *ISOLATION.split(), *["--share-net"] * self.share_network]
+        command = ["/usr/bin/bwrap", *ISOLATION.split()]
         command += ["--bind", self.root, "/", "--ro-bind", "/usr", "/usr", "--bind", self.root / ".local", "/usr/local"]
         command += ["--proc", "/proc", "--dev", "/dev", "--ro-bind", Path(__file__).with_name("guest.py"), "/init"]
         for path in HOST_PATHS:
@@ -211,6 +218,9 @@ class Machine:
         with theirs:
             command += ["/usr/bin/python3", "-IS", "/init"]
             self.bubblewrap = subprocess.Popen(command, stdin=theirs, stdout=subprocess.DEVNULL)
+        for port in self.host_ports:
+            connect = partial(socket.create_connection, ("127.0.0.1", port))
+            self.outward.append(Relay(socket.socket(fileno=self.call("socket")), port, connect))
 
     def begin(self, *call):
         channel, theirs = socket.socketpair()
@@ -269,6 +279,12 @@ class Machine:
             raise OSError(problem, os.strerror(problem))
         return connection
 
+    def publish(self, port, host_port=0):
+        """The port of the host's loopback that leads to this one, from now on."""
+        if port not in self.published:
+            self.published[port] = Relay(socket.socket(), host_port, partial(self.connect, port))
+        return self.published[port].port
+
     def signal_all(self, number):
         with self.lock, contextlib.suppress(ProcessLookupError):
             if self.is_booted:
@@ -288,6 +304,8 @@ class Machine:
         """Kills every process, and keeps the files."""
         with self.lock:
             self.is_stopped = True
+            while self.outward:
+                self.outward.pop().close()
             if self.is_booted:
                 self.control.shutdown(socket.SHUT_RDWR)
                 self.bubblewrap.wait()
@@ -311,4 +329,6 @@ class Machine:
 
     def destroy(self):
         self.is_destroyed = True
+        for relay in self.published.values():
+            relay.close()
         self.restore()

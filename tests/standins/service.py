@@ -91,7 +91,7 @@ class Service:
     """
 
     key = "a-key-for-the-stand-in"
-    share_network = False  # Whether machines are on the host's network, and so can reach its loopback.
+    host_ports = ()  # The ports of 127.0.0.1 that stand for the internet: new sandboxes reach them, unless told not to.
     page_size = None  # The most rows in a page, whatever the client asks for.
     empty_pages = False  # Whether an empty page, with a cursor, comes before each real one.
     settle = 0.05  # The seconds that an asynchronous operation takes.
@@ -194,7 +194,7 @@ class Service:
     def add_sandbox(self, name, machine=None, /, **fields):
         """`machine` holds arguments for Machine."""
         with self.lock:
-            self.machines.append(Machine(self.new_path(), share_network=self.share_network, **(machine or {})))
+            self.machines.append(Machine(self.new_path(), **{"host_ports": self.host_ports, **(machine or {})}))
             self.created += 1
             fields = {"machine": self.machines[-1], "is_doomed": False, "active_at": self.now(), **fields}
             return self.record(self.sandboxes, name, **fields)

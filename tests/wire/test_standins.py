@@ -33,6 +33,13 @@ class StandIns(unittest.TestCase):
         self.assertIn(b"Read-only", second.run("touch /usr/bin/mine", user="root").stderr)
         self.assertRaises(ConnectionRefusedError, first.connect, self.service.port)
 
+    def test_a_machine_reaches_the_ports_that_it_is_given(self):
+        self.service.host_ports = [self.service.port]
+        fetch = ["curl", "-s", f"{self.service.url}/volumes"]
+        self.assertIn(b"Invalid API key", self.machine().run(fetch).stdout)
+        self.create(allow_internet_access=False)
+        self.assertEqual(self.service.machines[-1].run(fetch).status, 7)
+
     def test_a_background_process_lasts_until_the_machine_is_destroyed(self):
         machine, name = self.machine(), f"sleeper-of-{self.service.port}"
         machine.run(["bash", "-c", f"(exec -a {name} sleep 600) >/dev/null 2>&1 &"])
