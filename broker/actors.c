@@ -63,6 +63,7 @@ void actor_finish_job(struct broker *broker, struct job *job, struct slice resul
     table_remove(&broker->jobs, &job->entry);
     list_remove(&job->queued);
     waitlist_answer(&job->callers, result, error);
+    job->result = result;
     if (job->on_done)
         job->on_done(broker, job, error);
     buffer_fini(&job->text);

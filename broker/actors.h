@@ -30,6 +30,7 @@ struct job {
     void (*on_done)(struct broker *broker, const struct job *job, const struct error *error);
     struct slice session_id;
     uint64_t subject;
+    struct slice result; /* JSON, during on_done. */
 };
 
 struct actor *actor_get(struct broker *broker, struct slice kind);

@@ -1,6 +1,7 @@
 #include "broker/auth.h"
 
 #include "broker/call.h"
+#include "session/a2a/state.h"
 
 static enum credential broker_credential(const struct peer *peer, struct slice token)
 {
@@ -49,11 +50,24 @@ static bool admit_agent(struct peer *peer, struct room *room, const struct claim
     return true;
 }
 
+static enum credential caller_credential(const struct room *room, const struct claim *claim)
+{
+    const struct publication *publication =
+        claim->published.size ? publication_find(room->session, claim->published) : NULL;
+    if (!publication)
+        return CREDENTIAL_NONE;
+    if (!claim->token.size)
+        return CREDENTIAL_VISITOR;
+    return keyring_is_caller_token(&room->broker->keyring, publication->nonce, claim->token) ? CREDENTIAL_CALLER
+                                                                                             : CREDENTIAL_NONE;
+}
+
 static bool admit_to_room(struct peer *peer, enum credential credential, struct room *room, const struct claim *claim,
                           struct error *error)
 {
     struct session *session = room->session;
-    if (!claim->token.size)
+    credential = credential ?: caller_credential(room, claim);
+    if (!claim->token.size && !credential)
         return fail(error, STATUS_UNAUTHORIZED, "Missing token for existing session");
     if (!room_check_usable(room, error))
         return false;

@@ -7,8 +7,9 @@ struct claim {
     struct slice token, session_id, name;
     unsigned protocol;
     bool is_orchestrator;
-    bool may_create;     /* An unknown session. */
-    bool is_registering; /* The name need not be registered yet. */
+    bool may_create;        /* An unknown session. */
+    bool is_registering;    /* The name need not be registered yet. */
+    struct slice published; /* The agent whose A2A routes the request came to. */
 };
 
 /* Gives the peer its credential and its seat. On failure it has neither, and may try again. */

@@ -76,6 +76,11 @@ struct token keyring_agent_token(const struct keyring *keyring, const struct ses
     return derive_token(keyring, prefix, slice_of(subject));
 }
 
+struct token keyring_caller_token(const struct keyring *keyring, struct slice nonce)
+{
+    return derive_token(keyring, "shoal_a2a_", nonce);
+}
+
 struct token keyring_digest(const struct keyring *keyring, struct slice token)
 {
     return derive_token(keyring, "chosen_", token);
@@ -99,6 +104,11 @@ bool keyring_is_session_token(const struct keyring *keyring, const struct sessio
         return true;
     return slice_starts_with(shown, SLICE("shoal_session_")) &&
            token_is(keyring_session_token(keyring, session), shown);
+}
+
+bool keyring_is_caller_token(const struct keyring *keyring, struct slice nonce, struct slice shown)
+{
+    return token_is(keyring_caller_token(keyring, nonce), shown);
 }
 
 struct member *keyring_find_agent(const struct keyring *keyring, const struct session *session, struct slice name,

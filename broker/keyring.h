@@ -25,6 +25,8 @@ struct token keyring_actor_token(const struct keyring *keyring);
 struct token keyring_session_token(const struct keyring *keyring, const struct session *session);
 struct token keyring_agent_token(const struct keyring *keyring, const struct session *session,
                                  const struct member *member);
+/* For the callers of a published agent, from its publication's nonce. */
+struct token keyring_caller_token(const struct keyring *keyring, struct slice nonce);
 /* What a session keeps of a token that its creator chose. */
 struct token keyring_digest(const struct keyring *keyring, struct slice token);
 
@@ -32,6 +34,7 @@ struct token keyring_digest(const struct keyring *keyring, struct slice token);
 bool keyring_is_api_key(const struct keyring *keyring, struct slice shown);
 bool keyring_is_actor_token(const struct keyring *keyring, struct slice shown);
 bool keyring_is_session_token(const struct keyring *keyring, const struct session *session, struct slice shown);
+bool keyring_is_caller_token(const struct keyring *keyring, struct slice nonce, struct slice shown);
 /* The agent whose token this is, even one that has ended; else NULL. `name` is only a hint. */
 struct member *keyring_find_agent(const struct keyring *keyring, const struct session *session, struct slice name,
                                   struct slice shown);

@@ -12,6 +12,9 @@ enum credential {
     CREDENTIAL_SESSION = 1 << 1,
     CREDENTIAL_AGENT = 1 << 2,
     CREDENTIAL_ACTOR = 1 << 3,
+    /* Only at a published agent's own routes: its callers' token, and no token at all. */
+    CREDENTIAL_CALLER = 1 << 4,
+    CREDENTIAL_VISITOR = 1 << 5,
 };
 
 struct peer;

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "broker/a2a/serve.h"
 #include "broker/call.h"
 #include "broker/delivery.h"
 #include "broker/feed.h"
@@ -9,6 +10,7 @@
 #include "broker/webhooks.h"
 #include "common/clock.h"
 #include "common/encoding.h"
+#include "session/a2a/state.h"
 #include "session/queue.h"
 
 enum {
@@ -218,6 +220,8 @@ void room_settle(struct room *room)
     list_remove(&room->touched);
     if (!room_is_usable(room))
         return;
+    if (room->session->a2a)
+        set_timer(room, a2a_serve(room));
     for (int change = 0; change < CHANGE_COUNT; change++)
         if (room->changes & 1u << change)
             waitlist_wake(room->broker, &room->waiting[change]);
@@ -229,6 +233,7 @@ void room_settle(struct room *room)
 static bool holds_work(const struct session *session)
 {
     size_t count = session->live_sandboxes + session->mail_count + session->questions.count;
+    count += session->a2a ? session->a2a->publications.count : 0;
     TABLE_EACH (struct queue, queue, &session->queues)
         count += queue_unfinished(queue);
     return count > session->closed_question_count;

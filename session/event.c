@@ -1,6 +1,7 @@
 #include "session/event.h"
 
 #include "common/emit.h"
+#include "session/a2a/forms.h"
 #include "session/internal.h"
 #include "session/message.h"
 #include "session/queue.h"
@@ -39,6 +40,7 @@ static const struct shape {
     [RECORD_LOSS] = { "session.damaged", "firstMissingId", .count = "lastMissingId" },
     [RECORD_SETTLED] = { "agent.settled", .name = "name" },
     [RECORD_NOTED] = { "", .name = "name", .value = "data" },
+    [RECORD_A2A_STEP] = { "a2a.task", .name = "name", .target = "task", .is_private = true },
 };
 
 bool record_is_event(const struct record *record)
@@ -102,6 +104,9 @@ static void emit_particulars(const struct record *event, struct buffer *out)
     case RECORD_TASK_ADDED:
     case RECORD_TASK_CHANGED:
         emit_text(out, "state", task_state_name((enum task_state)event->code));
+        break;
+    case RECORD_A2A_STEP:
+        emit_text(out, "state", a2a_phase_name((enum a2a_phase)event->code));
         break;
     default:
         break;

@@ -46,6 +46,8 @@ void mail_tick(struct session *session);
 void mail_notify(struct session *session, struct slice name, const char *type, struct buffer *payload);
 /* Counts a failed try against a message, and parks it at the limit. */
 void mail_strike(struct session *session, struct member *member, uint64_t id);
+/* Makes a dead letter of a message that is in the mailbox, and tells its sender. `why` may be NULL. */
+void mail_park(struct session *session, struct member *member, uint64_t id, const char *why);
 /* Tells senders of mail that `member` will not read, because it "ended" or was "unregistered". */
 void mail_report_unread(struct session *session, struct member *member, const char *why);
 void mail_drop(struct session *session, struct member *member);
@@ -76,3 +78,7 @@ void topic_apply(struct session *session, const struct record *record);
 void webhook_apply(struct session *session, const struct record *record);
 void webhooks_save(const struct session *session, struct snapshot *snapshot);
 void webhooks_clear(struct session *session);
+
+void a2a_apply(struct session *session, const struct record *record);
+void a2a_save(const struct session *session, struct snapshot *snapshot);
+void a2a_clear(struct session *session);

@@ -103,6 +103,13 @@ void mail_acknowledge(struct session *session, struct member *member, struct sli
         session_commit(session, &(struct record){ .type = RECORD_ACKNOWLEDGED, .name = member->name, .value = ids });
 }
 
+void mail_acknowledge_one(struct session *session, struct member *member, uint64_t id)
+{
+    BUFFER_AUTO struct buffer ids = { 0 };
+    varint_append(&ids, id);
+    mail_acknowledge(session, member, buffer_slice(&ids));
+}
+
 void mail_release(struct session *session, struct reader *reader, bool blame)
 {
     uint64_t first_id = 0;

@@ -39,6 +39,7 @@ void mail_hand_over(struct session *session, struct member *member, struct slot 
 /* `ids` is a list of varints. Ids that are not in the mailbox are ignored, so both are safe to repeat. */
 void mail_mark_seen(struct session *session, struct member *member, struct slice ids);
 void mail_acknowledge(struct session *session, struct member *member, struct slice ids);
+void mail_acknowledge_one(struct session *session, struct member *member, uint64_t id);
 /*
  * Frees what the reader holds. With `blame`, the first of those messages gets a strike and is parked at the limit.
  * Only the first does: those behind a message that kills its handler have done nothing wrong.

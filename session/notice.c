@@ -25,28 +25,34 @@ void mail_notify(struct session *session, struct slice name, const char *type, s
                                               .flags = FLAG_SYSTEM });
 }
 
-void mail_strike(struct session *session, struct member *member, uint64_t id)
+void mail_park(struct session *session, struct member *member, uint64_t id, const char *why)
 {
-    session_commit(session, &(struct record){ .type = RECORD_RETURNED, .name = member->name, .id = id });
     struct lane *lane;
     const struct slot *slot = mailbox_find(member, id, &lane);
-    if (slot->strikes < session->limits->delivery_tries)
-        return;
     const struct message *message = slot->message;
     uint64_t deliveries = slot->deliveries;
     session_commit(session,
                    &(struct record){ .type = RECORD_PARKED, .name = member->name, .id = id, .count = deliveries });
     if (message->flags & FLAG_EXPECTS_REPLY)
-        question_abandon(session, id, member->name, "failed on the question too often");
+        question_abandon(session, id, member->name, why ?: "failed on the question too often");
     BUFFER_AUTO struct buffer payload = { 0 };
     emit_open(&payload, NULL, '{');
     emit_number(&payload, "id", id);
     emit_string(&payload, "to", member->name);
     emit_string(&payload, "type", record_text(message->type));
     emit_number(&payload, "deliveries", deliveries);
+    emit_string_if(&payload, "reason", slice_of(why));
     emit_close(&payload, '}');
     if (!(message->flags & FLAG_SYSTEM))
         mail_notify(session, message->from, "shoal.dead_letter", &payload);
+}
+
+void mail_strike(struct session *session, struct member *member, uint64_t id)
+{
+    struct lane *lane;
+    session_commit(session, &(struct record){ .type = RECORD_RETURNED, .name = member->name, .id = id });
+    if (mailbox_find(member, id, &lane)->strikes >= session->limits->delivery_tries)
+        mail_park(session, member, id, NULL);
 }
 
 /* What one sender has left unread in a mailbox. */

@@ -70,10 +70,8 @@ bool question_answer(struct session *session, uint64_t id, struct slice answerer
         return false;
     close_question(session, question, (struct record){ .name = answerer, .value = answer });
     struct member *asked = member_find(session, question->to);
-    BUFFER_AUTO struct buffer ids = { 0 };
-    varint_append(&ids, id);
     if (asked)
-        mail_acknowledge(session, asked, buffer_slice(&ids));
+        mail_acknowledge_one(session, asked, id);
     turn_mail_answer(session, question);
     return true;
 }

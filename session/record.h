@@ -54,6 +54,12 @@ enum record_type {
     RECORD_SANDBOX_CHANGED, /* name; flags; deadline_ms */
     RECORD_SETTLED,         /* name; flags. The work of an agent that had reported is stored. */
     RECORD_TURNS,           /* name; value: its tally, as varints; detail: last words; key: collected */
+
+    RECORD_A2A_PUBLICATION, /* name; key: nonce, or none to remove it; value: card; duration_ms: timeout */
+    RECORD_A2A_STEP,        /* name: agent; target: task; key: context; code: phase; id, count: the open questions to
+                               and from the agent; value: message; label: its key; detail: artifact */
+    RECORD_A2A_REMOTE,      /* name; value: endpoint, or none to remove it; detail: sealed token; duration_ms */
+    RECORD_A2A_THREAD,      /* name; target: sender; label: context; key: task; id: the message that it works on */
     RECORD_TYPE_END,
 };
 

@@ -70,6 +70,7 @@ static void (*const appliers[RECORD_TYPE_END])(struct session *session, const st
     [RECORD_NOTED] = apply_to_session,
     [RECORD_SANDBOX_CHANGED... RECORD_SETTLED] = member_apply,
     [RECORD_TURNS] = turns_apply,
+    [RECORD_A2A_PUBLICATION... RECORD_A2A_THREAD] = a2a_apply,
 };
 
 static void apply(struct session *session, const struct record *record)
@@ -141,6 +142,7 @@ void session_free(struct session *session)
     tasks_clear(session);
     questions_clear(session);
     webhooks_clear(session);
+    a2a_clear(session);
     idempotency_clear(session);
     history_fini(&session->events);
     history_fini(&session->topics);

@@ -48,6 +48,7 @@ struct session {
     size_t closed_question_count, answer_bytes;
     struct buffer dropped_ids;
     struct history events, topics;
+    struct a2a *a2a; /* NULL until it is used. */
 
     size_t live_sandboxes, mail_count, mail_bytes, data_bytes;
     uint64_t wake_ms; /* When session_tick next has work; it may be early. */

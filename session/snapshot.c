@@ -98,6 +98,7 @@ struct snapshot *snapshot_take(const struct session *session)
     tasks_save(session, snapshot);
     questions_save(session, snapshot);
     webhooks_save(session, snapshot);
+    a2a_save(session, snapshot);
     idempotency_save(session, snapshot);
     buffer_reserve(&snapshot->mail, session->mail_count * sizeof(struct kept_mail));
     TABLE_EACH (struct member, member, &session->members)

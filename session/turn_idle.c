@@ -1,5 +1,6 @@
 /* A team in which nothing more will happen by itself. */
 #include "common/emit.h"
+#include "session/a2a/state.h"
 #include "session/event.h"
 #include "session/internal.h"
 #include "session/queue.h"
@@ -19,12 +20,14 @@ bool member_awaits_person(const struct session *session, const struct member *me
 static bool is_idle(const struct session *session, const struct member *member)
 {
     return member->turns.tally.flags & TURN_IDLE && member->phase == PHASE_RUNNING && !member->completion.time_ms &&
-           !turn_is_due(member) && !member_awaits_person(session, member);
+           !turn_is_due(member) && !member_awaits_person(session, member) && !publication_find(session, member->name);
 }
 
 /* Shoal cannot tell what any other kind of agent is about to do, until that has reported its result. */
 static bool is_finished(const struct member *member)
 {
+    if (slice_is(member->sandbox_id, A2A_REMOTE))
+        return member->mailbox.count == member->mailbox.lanes[LANE_PARKED].count;
     return member->phase == PHASE_ORCHESTRATOR || member->phase == PHASE_ENDED ||
            (!member_is_driven(member) && member->completion.is_final);
 }

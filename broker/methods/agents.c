@@ -1,5 +1,6 @@
 #include "broker/methods/handlers.h"
 #include "broker/render.h"
+#include "session/a2a/state.h"
 #include "session/turn.h"
 
 enum {
@@ -50,7 +51,7 @@ static bool gather_awaited(struct call *call, struct buffer *members)
     if (!call->args.list.kind) {
         bool is_parent = call->member->flags & FLAG_MAY_SPAWN;
         TABLE_EACH (struct member, member, &call->session->members)
-            if (member != call->session->orchestrator && member != call->member &&
+            if (member != call->session->orchestrator && member != call->member && !a2a_is_stand_in(member) &&
                 (!is_parent || member_descends_from(call->session, member, call->member)))
                 BUFFER_PUSH(members, member);
     }

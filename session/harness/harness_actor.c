@@ -1,6 +1,7 @@
 #include "session/harness/harness_actor.h"
 
 #include "common/emit.h"
+#include "session/harness/a2a_client.h"
 #include "session/harness/job.h"
 
 static bool run_describe(struct actor_job *job)
@@ -25,4 +26,5 @@ static const struct actor_method own_jobs[] = {
     { 0 },
 };
 
-const struct actor_kind harness_actor = { HARNESS_ACTOR, (const struct actor_method *const[]){ own_jobs, NULL } };
+const struct actor_kind harness_actor = { HARNESS_ACTOR,
+                                          (const struct actor_method *const[]){ own_jobs, a2a_client_jobs, NULL } };
