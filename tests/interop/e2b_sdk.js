@@ -49,7 +49,8 @@ assert.equal(await second.files.exists("/tmp/a"), false);
 await assert.rejects(second.files.read("/tmp/a"), NotFoundError);
 assert.deepEqual([await first.files.makeDir("made"), await first.files.makeDir("made")], [true, false]);
 await first.files.rename("deep/er/data.bin", "made/moved");
-assert.deepEqual((await first.files.list("made")).map((row) => [row.name, row.type, row.size]), [["moved", "file", 300_000]]);
+const listed = await first.files.list("made");
+assert.deepEqual(listed.map((row) => [row.name, row.type, row.size]), [["moved", "file", 300_000]]);
 await first.files.remove("made");
 assert.equal(await first.files.exists("made"), false);
 

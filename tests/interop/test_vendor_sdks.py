@@ -5,6 +5,7 @@ import subprocess
 import unittest
 from pathlib import Path
 
+from standins.daytona import Daytona
 from standins.e2b import E2B
 
 
@@ -20,3 +21,9 @@ class VendorSdks(unittest.TestCase):
         self.run_sdk("e2b_sdk.js", service)
         self.assertEqual((service.created, service.alive), (4, 0))
         self.assertTrue(service.seen("nextToken="))
+
+    def test_daytona(self):
+        service = self.enterContext(Daytona(page_size=2, empty_pages=True, sandbox_class="linux-vm"))
+        self.run_sdk("daytona_sdk.js", service)
+        self.assertEqual((service.created, service.alive), (4, 0))
+        self.assertTrue(service.seen("cursor="))

@@ -5,7 +5,7 @@ chosen by the headers E2b-Sandbox-Id and E2b-Sandbox-Port, or by a Host of <port
 who cannot write to /, /root or /opt, unless `root` is asked for.
 
 Written from e2b-dev/E2B at b8029973: spec/openapi.yml and spec/envd/. The /v2 forms of create and connect are newer
-than that, and follow the `e2b` SDK.
+than that, and follow the `e2b` SDK, which tests/interop runs against this.
 """
 
 import re

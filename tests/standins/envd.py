@@ -11,7 +11,7 @@ import re
 import signal
 import struct
 
-from .machine import STDOUT
+from .process import STDOUT
 from .service import encode, route, text, timestamp
 from .shape import Map, Misshapen, Range
 from .web import Refusal, Reply, parse

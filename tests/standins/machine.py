@@ -6,25 +6,18 @@ It boots at its first use, so an idle one costs nothing.
 
 import contextlib
 import errno
-import fcntl
 import json
 import os
-import selectors
 import signal
 import socket
-import struct
 import subprocess
-import termios
 import threading
-import time
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from .process import Process, read_answer
 from .relay import Relay
 
-STDOUT, STDERR = 1, 2
-OUTPUT_MAX = 256 << 20
 ENVIRONMENT = {
     "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
     "TAR_OPTIONS": "--no-same-owner",  # Only one user id is mapped.
@@ -35,6 +28,11 @@ ISOLATION = (
     " --cap-add CAP_DAC_OVERRIDE --cap-add CAP_FOWNER --cap-add CAP_CHOWN --cap-add CAP_SETFCAP --cap-add CAP_KILL"
     " --cap-add CAP_NET_BIND_SERVICE"
 )
+SUDO = """#!/bin/sh
+clear=-i
+while case $1 in -E | --preserve-env) clear= ;; -n | -H | --) ;; -*) exit 2 ;; *) false ;; esac; do shift; done
+exec /usr/bin/unshare --map-root-user env $clear PATH="$PATH" TAR_OPTIONS="$TAR_OPTIONS" HOME=/root USER=root "$@"
+"""
 
 
 def as_owner(*command):
@@ -51,120 +49,6 @@ def remove_tree(path):
         as_owner("/bin/rm", "-rf", path)
 
 
-def read_answer(channel):
-    """A byte at a time at first, so as never to read into the exit status that may follow."""
-    line, descriptors, _, _ = socket.recv_fds(channel, 1, 3)
-    while line and not line.endswith(b"\n"):
-        ahead = channel.recv(1 << 16, socket.MSG_PEEK)
-        if not ahead:
-            break
-        line += channel.recv(ahead.find(b"\n") + 1 or len(ahead))
-    if not line.endswith(b"\n"):
-        raise OSError(errno.ESHUTDOWN, "the machine has stopped")
-    for descriptor in descriptors:
-        os.set_inheritable(descriptor, False)
-    return json.loads(line), descriptors
-
-
-@dataclass
-class Result:
-    status: int  # Negative for a signal.
-    stdout: bytes
-    stderr: bytes
-    merged: bytes
-    timed_out: bool
-
-    @property
-    def shell_status(self):
-        return self.status if self.status >= 0 else 128 - self.status
-
-
-class Process:
-    """As with the vendors' daemons, it has ended only once it has exited and nothing holds its output open."""
-
-    def __init__(self, machine, pid, channel, descriptors, timeout):
-        self.machine, self.pid = machine, pid
-        self.status, self.timed_out, self.pieces = None, False, []
-        self.changed = threading.Condition()
-        self.stdin = os.fdopen(os.dup(descriptors[0]) if len(descriptors) == 1 else descriptors.pop(0), "wb")
-        self.deadline = time.monotonic() + timeout if timeout else None
-        threading.Thread(target=self.collect, args=(channel, descriptors), daemon=True).start()
-
-    def collect(self, channel, descriptors):
-        with selectors.PollSelector() as selector, channel:
-            for stream, descriptor in enumerate(descriptors, STDOUT):
-                selector.register(descriptor, selectors.EVENT_READ, stream)
-            selector.register(channel, selectors.EVENT_READ)
-            status = self.read_to_the_end(selector, channel)
-        for descriptor in descriptors:
-            os.close(descriptor)
-        with self.changed:
-            self.status = status
-            self.changed.notify_all()
-        self.close_stdin()
-
-    def read_to_the_end(self, selector, channel):
-        status, size = -signal.SIGKILL, 0
-        while selector.get_map():
-            left = self.deadline and self.deadline - time.monotonic()
-            if size > OUTPUT_MAX or (left is not None and left <= 0):
-                self.timed_out = size <= OUTPUT_MAX
-                self.kill()
-                return -signal.SIGKILL
-            for key, _ in selector.select(left):
-                data = b""
-                with contextlib.suppress(OSError):
-                    if key.fileobj is channel:
-                        status = read_answer(channel)[0]
-                    else:
-                        data = os.read(key.fd, 32 << 10)
-                if not data:
-                    selector.unregister(key.fileobj)
-                    continue
-                size += len(data)
-                with self.changed:
-                    self.pieces.append((key.data, data))
-                    self.changed.notify_all()
-        return status
-
-    def output(self, start=0, tick=None):
-        """Yields (stream, bytes) to the end; and (None, b"") after each `tick` seconds of silence."""
-        while True:
-            with self.changed:
-                self.changed.wait_for(lambda seen=start: len(self.pieces) > seen or self.status is not None, tick)
-                fresh, has_ended = self.pieces[start:], self.status is not None
-            start += len(fresh)
-            yield from fresh if fresh or has_ended else [(None, b"")]
-            if has_ended:
-                return
-
-    def wait(self):
-        pieces = list(self.output())
-        joined = [b"".join(data for stream, data in pieces if stream in wanted) for wanted in ([1], [2], [1, 2])]
-        return Result(self.status, *joined, self.timed_out)
-
-    def write(self, data):
-        """False if nothing reads it any more."""
-        try:
-            self.stdin.write(data)
-            self.stdin.flush()
-        except (OSError, ValueError):
-            return False
-        return True
-
-    def close_stdin(self):
-        with contextlib.suppress(OSError):
-            self.stdin.close()
-
-    def resize(self, columns, rows):
-        fcntl.ioctl(self.stdin, termios.TIOCSWINSZ, struct.pack("HHHH", rows, columns, 0, 0))
-
-    def kill(self, number=signal.SIGKILL, group=True):
-        with contextlib.suppress(OSError):
-            if self.status is None and self.machine.is_booted:
-                self.machine.call("kill", -self.pid if group else self.pid, number)
-
-
 class Machine:
     """Calls raise OSError as the system call inside did; with ESHUTDOWN if the machine is stopped or destroyed."""
 
@@ -178,7 +62,7 @@ class Machine:
         self.read_only = set()  # Those of the volumes that are.
         self.lock = threading.RLock()
         self.bubblewrap = self.control = None
-        self.is_stopped = self.is_destroyed = False
+        self.is_paused = self.is_stopped = self.is_destroyed = False
         if image:
             copy_tree(image, self.root)
 
@@ -202,6 +86,10 @@ class Machine:
         (self.root / "etc/passwd").write_text("".join(accounts))
         (self.root / "etc/group").write_text("".join(f"{name}:x:{uid}:\n" for name, uid in users.items()))
         (self.root / "etc/hosts").write_text("127.0.0.1 localhost sandbox\n")
+        if self.user != "root":
+            (self.root / ".local/sbin").mkdir()
+            (self.root / ".local/sbin/sudo").write_text(SUDO)
+            (self.root / ".local/sbin/sudo").chmod(0o755)
         for folder in ["etc", "root", "run", "opt", "mnt", "srv", "var", "home", "."]:
             (self.root / folder).chmod(0o555)
 
@@ -266,6 +154,24 @@ class Machine:
         with os.fdopen(self.call("open", path, True), "wb") as file:
             file.write(data)
 
+    def write_as_user(self, path, data):
+        result = self.run(["/bin/sh", "-c", 'mkdir -p "$(dirname "$0")" && cat >"$0"', path], data)
+        if result.status:
+            raise OSError(errno.EINVAL, result.stderr.decode(errors="replace"))
+
+    def pack(self, directory, *arguments):
+        self.stat(directory)
+        result = self.run(["tar", "-cC", directory, *arguments], user="root")
+        if result.status:
+            raise OSError(errno.ENOENT, result.stderr.decode(errors="replace"))
+        return result.stdout
+
+    def unpack(self, directory, archive, *options):
+        script = 'mkdir -p "$0" && exec tar -xC "$0" "$@"'
+        result = self.run(["/bin/sh", "-c", script, directory, *options], archive, user="root")
+        if result.status:
+            raise OSError(errno.EINVAL, result.stderr.decode(errors="replace"))
+
     def stat(self, path):
         return self.call("stat", path)
 
@@ -285,6 +191,10 @@ class Machine:
             self.published[port] = Relay(socket.socket(), host_port, partial(self.connect, port))
         return self.published[port].port
 
+    def unpublish(self, port):
+        if relay := self.published.pop(port, None):
+            relay.close()
+
     def signal_all(self, number):
         with self.lock, contextlib.suppress(ProcessLookupError):
             if self.is_booted:
@@ -292,12 +202,13 @@ class Machine:
 
     def pause(self):
         """Freezes the processes, as a memory snapshot does."""
+        self.is_paused = True
         self.signal_all(signal.SIGSTOP)
 
     def resume(self):
         """After pause() or stop()."""
         with self.lock:
-            self.is_stopped = self.is_destroyed
+            self.is_paused, self.is_stopped = False, self.is_destroyed
             self.signal_all(signal.SIGCONT)
 
     def stop(self):
@@ -315,8 +226,10 @@ class Machine:
     def snapshot(self, image):
         with self.lock:
             self.install()
-            remove_tree(image)
+            self.signal_all(signal.SIGSTOP)
             copy_tree(self.root, image)
+            if not self.is_paused:
+                self.signal_all(signal.SIGCONT)
         return image
 
     def restore(self, image=None):
@@ -329,6 +242,6 @@ class Machine:
 
     def destroy(self):
         self.is_destroyed = True
-        for relay in self.published.values():
-            relay.close()
+        for port in list(self.published):
+            self.unpublish(port)
         self.restore()

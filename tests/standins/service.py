@@ -79,7 +79,10 @@ class Server(ThreadingTCPServer):
     request_queue_size = 128
 
     def service_actions(self):
-        self.service.tick()
+        try:
+            self.service.tick()
+        except Exception:
+            self.service.bugs.append(traceback.format_exc())
 
 
 class Service:
@@ -95,7 +98,7 @@ class Service:
     page_size = None  # The most rows in a page, whatever the client asks for.
     empty_pages = False  # Whether an empty page, with a cursor, comes before each real one.
     settle = 0.05  # The seconds that an asynchronous operation takes.
-    misshapen_status = 400
+    is_closed = False
 
     def __init__(self, **settings):
         for name, value in settings.items():
@@ -105,6 +108,7 @@ class Service:
         self.sandboxes, self.volumes, self.snapshots = {}, {}, {}
         self.requests, self.faults, self.bugs, self.machines, self.pending = [], [], [], [], []
         self.created, self.skew, self.serials, self.cursors = 0, 0, itertools.count(1), {}
+        self.departed, self.remembered = {}, {}
         self.lock = threading.RLock()
         members = (getattr(type(self), name) for name in dir(type(self)))
         self.routes = [(*entry, method) for method in members for entry in getattr(method, "routes", [])]
@@ -118,6 +122,7 @@ class Service:
         return self
 
     def __exit__(self, *problem):
+        self.is_closed = True
         self.server.shutdown()
         self.server.server_close()
         bugs = list(self.bugs)
@@ -184,10 +189,42 @@ class Service:
         with self.lock:
             self.pending.append((self.now() + self.settle, action))
 
+    def move(self, sandbox, passing, final, action=None):
+        """Changes its state by way of another, acting on arrival. A later move overtakes this one."""
+
+        def arrive():
+            if sandbox.arrive is arrive:
+                if action:
+                    action()
+                sandbox.state, sandbox.active_at, sandbox.arrive = final, self.now(), None
+
+        with self.lock:
+            sandbox.state, sandbox.arrive = passing, arrive
+            self.later(arrive)
+
+    def wait_until(self, condition, seconds):
+        deadline = self.now() + seconds
+        while not condition() and self.now() < deadline and not self.is_closed:
+            time.sleep(0.005)
+        return condition()
+
+    def once(self, request, action, mismatch=409):
+        """A request that repeats an Idempotency-Key gets the first one's reply."""
+        if not (key := request.headers.get("Idempotency-Key")):
+            return action()
+        asked = (request.method, request.target, request.body)
+        with self.lock:
+            if key not in self.remembered:
+                self.remembered[key] = (asked, action())
+        if self.remembered[key][0] != asked:
+            raise Refusal(mismatch, "that Idempotency-Key was used for another request")
+        return self.remembered[key][1]
+
     def new_path(self):
         return self.directory / str(next(self.serials))
 
     def record(self, table, name, /, **fields):
+        """Adds a row, which has an id, a place in the order of pages and a time of creation."""
         table[name] = SimpleNamespace(id=name, serial=next(self.serials), created_at=self.now(), **fields)
         return table[name]
 
@@ -196,11 +233,13 @@ class Service:
         with self.lock:
             self.machines.append(Machine(self.new_path(), **{"host_ports": self.host_ports, **(machine or {})}))
             self.created += 1
-            fields = {"machine": self.machines[-1], "is_doomed": False, "active_at": self.now(), **fields}
+            fields = {"machine": self.machines[-1], "is_doomed": False, "arrive": None, **fields}
+            fields["active_at"] = self.now()
             return self.record(self.sandboxes, name, **fields)
 
     def remove_sandbox(self, sandbox):
         sandbox.machine.destroy()
+        self.departed[sandbox.id] = sandbox
         self.sandboxes.pop(sandbox.id, None)
 
     def add_volume(self, name, /, **fields):
@@ -258,7 +297,7 @@ class Service:
         except Refusal as refusal:
             return self.refuse(refusal, request)
         except Misshapen as problem:
-            return self.refuse(Refusal(self.misshapen_status, str(problem)), request)
+            return self.refuse(Refusal(400, str(problem)), request)
         except OSError as error:
             return self.refuse(Refusal(STATUS_OF_ERRNO.get(error.errno, 500), str(error.strerror)), request)
         except Exception:
@@ -267,7 +306,7 @@ class Service:
 
     def serve(self, request, handler):
         self.requests.append(request)
-        self.tick()
+        self.server.service_actions()
         fault = self.take_fault(request)
         reply = self.answer(request) if fault.after or not (fault.status or fault.drop) else Reply()
         if fault.status:

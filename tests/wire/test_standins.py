@@ -30,6 +30,7 @@ class StandIns(unittest.TestCase):
         self.assertEqual(first.run("touch /tmp/mine /usr/local/bin/mine /opt/mine /mine", user="root").status, 0)
         self.assertEqual(second.run("find /tmp /usr/local/bin /opt -mindepth 1").merged, b"")
         self.assertIn(b"Permission denied", second.run("mkdir /workspace").stderr)
+        self.assertEqual(second.run("sudo mkdir /workspace && sudo id -u").merged, b"0\n")
         self.assertIn(b"Read-only", second.run("touch /usr/bin/mine", user="root").stderr)
         self.assertRaises(ConnectionRefusedError, first.connect, self.service.port)
 
