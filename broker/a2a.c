@@ -1,4 +1,4 @@
-#include "broker/a2a/serve.h"
+#include "broker/a2a.h"
 
 #include <inttypes.h>
 

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "broker/a2a/serve.h"
+#include "broker/a2a.h"
 #include "broker/call.h"
 #include "broker/delivery.h"
 #include "broker/feed.h"

@@ -94,6 +94,7 @@ static const struct {
     { "task.changed", "queue", "task {id} {state} {worker} {outcome}" },
     { "question.asked", "from", "asks {to} (question {id}): {payload}" },
     { "question.closed", "to", "question {id} closed: {payload}{failure}" },
+    { "a2a.task", "name", "task {task} {state}" },
     { "topic.published", "from", "published {topic} {payload}" },
     { "workspace.saved", "name", "work saved on branch {branch}" },
     { "workspace.finished", "name", "work stored as branch {branch}; merged: {merged}" },

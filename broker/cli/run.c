@@ -114,6 +114,17 @@ static bool seed_session(struct run *run)
     return true;
 }
 
+static bool add_remotes(struct run *run)
+{
+    const struct team *team = &run->team;
+    for (size_t index = 0; index < BUFFER_COUNT(&team->remotes, struct team_remote); index++) {
+        const struct team_remote *remote = &BUFFER_ITEMS(&team->remotes, struct team_remote)[index];
+        if (!cli_add_remote(run->invocation, &remote->agent))
+            return document_blame(&team->document, remote->place, error_of(run->invocation));
+    }
+    return true;
+}
+
 static bool spawn_team(struct run *run)
 {
     struct invocation *invocation = run->invocation;
@@ -183,7 +194,8 @@ static bool run_run(struct invocation *invocation)
     bool succeeded =
         prepare(&run) && own_session_open(&run.own, invocation, run.projects.session) && limit_session(&run) &&
         projects_import(invocation, &run.projects) &&
-        (run.spawn.size ? run_command(&run) : seed_session(&run) && spawn_team(&run) && timeline_follow(&timeline));
+        (run.spawn.size ? run_command(&run)
+                        : seed_session(&run) && add_remotes(&run) && spawn_team(&run) && timeline_follow(&timeline));
     if (run.own.is_open)
         succeeded = clean_up(&run, &timeline, succeeded);
     own_session_leave(&run.own, invocation);

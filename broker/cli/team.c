@@ -57,6 +57,14 @@ static const struct option_row limit_rows[] = {
     { 0 },
 };
 
+static const struct option_row remote_rows[] = {
+    { "a2a", NULL, OPTION_TEXT, offsetof(struct remote_agent, url) },
+    { "name", NULL, OPTION_TEXT, offsetof(struct remote_agent, name) },
+    { "secret", NULL, OPTION_TEXT, offsetof(struct remote_agent, secret) },
+    { "timeout", NULL, OPTION_DURATION, offsetof(struct remote_agent, timeout) },
+    { 0 },
+};
+
 struct reader {
     struct team *team;
     const struct document *document;
@@ -170,6 +178,19 @@ static bool add_agent(struct reader *reader, const struct node *place, const cha
     return true;
 }
 
+static bool read_remote(struct reader *reader, const struct item *entry)
+{
+    const struct node *node = entry->value;
+    struct team_remote remote = { { entry->key ? entry->key->text.data : NULL }, entry->key ?: node };
+    for (const struct item *item = node->items; item < node->items + node->count; item++)
+        if (!document_store(reader->document, item, remote_rows, "", &remote.agent, reader->error))
+            return false;
+    if (!remote.agent.name || !remote.agent.url)
+        return REFUSE(reader, remote.place, "a remote agent needs a name, and a URL after `a2a:`");
+    BUFFER_PUSH(&reader->team->remotes, remote);
+    return true;
+}
+
 static bool read_agent(struct reader *reader, const struct item *entry, const struct flags *shared)
 {
     const struct node *node = entry->value;
@@ -178,11 +199,14 @@ static bool read_agent(struct reader *reader, const struct item *entry, const st
     struct flags own = { 0 };
     if (node->kind != NODE_MAPPING)
         return REFUSE(reader, entry->key ?: node, "an agent takes lines such as `command: ...`");
+    for (const struct item *item = node->items; item < node->items + node->count; item++)
+        if (key_is(item, "a2a"))
+            return read_remote(reader, entry);
     for (const struct item *item = node->items; item < node->items + node->count; item++) {
         if (key_is(item, "name") && !entry->key)
             name = item->value->text.size ? item->value->text.data : NULL;
         else if (key_is(item, "command") ? !read_command(reader, item->value, &command)
-                                         : !read_setting(reader, item, &own, ", command"))
+                                         : !read_setting(reader, item, &own, ", command, a2a"))
             return false;
     }
     struct flags flags = overlay(shared, &own, reader->arena);
@@ -276,7 +300,7 @@ static bool read_root(struct reader *reader, const struct node *root)
         if (!read_agent(reader, &agents->items[index], &shared))
             return false;
     emit_close(&reader->team->agents, ']');
-    return true;
+    return reader->team->agent_nodes.size || REFUSE(reader, agents, "a team needs an agent that is not remote");
 }
 
 bool team_load(struct team *team, const char *path, const struct flags *overrides, struct projects *projects,
@@ -307,6 +331,7 @@ void team_fini(struct team *team)
     for (size_t index = 0; index < BUFFER_COUNT(&team->queues, struct team_queue); index++)
         task_list_fini(&BUFFER_ITEMS(&team->queues, struct team_queue)[index].tasks);
     buffer_fini(&team->queues);
+    buffer_fini(&team->remotes);
     buffer_fini(&team->agents);
     buffer_fini(&team->agent_nodes);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent-client/commands/task_list.h"
+#include "broker/cli/a2a_commands.h"
 #include "broker/cli/projects.h"
 #include "broker/document.h"
 
@@ -10,10 +11,16 @@ struct team_queue {
     struct task_list tasks;
 };
 
+struct team_remote {
+    struct remote_agent agent;
+    const struct node *place;
+};
+
 struct team {
     struct document document;
     struct buffer agents;       /* A JSON array, for session.spawnTeam. */
     struct buffer agent_nodes;  /* Of const struct node *: where each of them is in the file. */
+    struct buffer remotes;      /* Of struct team_remote. */
     const struct node *context; /* A mapping, or NULL. */
     struct buffer queues;       /* Of struct team_queue. */
     struct agent_flags limits;  /* The session's. */

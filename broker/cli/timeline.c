@@ -4,10 +4,12 @@
 
 #include "agent-client/commands/agents.h"
 #include "agent-client/commands/print.h"
+#include "session/a2a/state.h"
 
 enum {
     /* For agents that have reported their result and not yet exited. */
     LAST_WORDS_MS = 3000,
+    REMOTE_POLL_MS = 100,
     SHOWN_OUTPUT_MAX = 64 * 1024,
 };
 
@@ -73,6 +75,27 @@ static bool show_page(struct timeline *timeline, uint64_t until_ms, bool *has_ne
     return print_flush(error_of(invocation));
 }
 
+static bool is_remote(struct json agent)
+{
+    return scan_string_is(scan_get(agent, "sandboxId"), SLICE(A2A_REMOTE));
+}
+
+/* Closing the session would cancel what the team has sent to its remote members. No event marks the end of that. */
+static bool await_remote_members(struct timeline *timeline)
+{
+    for (bool has_news;;) {
+        uint64_t count = 0;
+        if (!invoke(timeline->invocation, "session.get"))
+            return false;
+        SCAN_EACH (entry, scan_get(timeline->invocation->result, "agents"))
+            count += is_remote(entry.value) ? scan_number(scan_get(entry.value, "mail")) : 0;
+        if (!count || timeline->reader.has_ended)
+            return true;
+        if (!show_page(timeline, clock_steady_ms() + REMOTE_POLL_MS, &has_news))
+            return false;
+    }
+}
+
 bool timeline_follow(struct timeline *timeline)
 {
     struct invocation *invocation = timeline->invocation;
@@ -85,12 +108,12 @@ bool timeline_follow(struct timeline *timeline)
             continue;
         bool is_over = true;
         SCAN_EACH (entry, scan_get(invocation->result, "agents"))
-            is_over = is_over && scan_get(entry.value, "completion").kind;
+            is_over = is_over && (scan_get(entry.value, "completion").kind || is_remote(entry.value));
         if (is_over && !scan_number(scan_get(invocation->result, "sandboxCount")))
             break;
         until_ms = is_over ? lesser(until_ms, clock_steady_ms() + LAST_WORDS_MS) : CLOCK_NEVER;
     }
-    return true;
+    return await_remote_members(timeline);
 }
 
 bool timeline_conclude(struct timeline *timeline)

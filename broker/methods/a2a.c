@@ -1,6 +1,6 @@
-/* Publishing an agent, and adding a remote one. The methods of tasks are in task_methods.c. */
-#include "broker/a2a/task_methods.h"
+/* Publishing an agent, and adding a remote one. The methods of tasks are in a2a_tasks.c. */
 #include "broker/actors.h"
+#include "broker/methods/a2a_tasks.h"
 #include "broker/methods/rows.h"
 #include "common/actor_http.h"
 #include "common/encoding.h"
@@ -14,6 +14,8 @@ enum {
     TOKEN_SIZE_MAX = 8192,
     CARD_WAIT_MS = 60000,
     CALLER = LEAD | CREDENTIAL_CALLER,
+    VISITOR = CALLER | CREDENTIAL_VISITOR,
+    PARTY = CALLER | CREDENTIAL_AGENT, /* To a task. */
 };
 
 /* A server decodes a path and resolves its dots before any route sees it. */
@@ -163,7 +165,7 @@ const struct method a2a_methods[] = {
     ROW("a2a.publish", handle_publish_agent, KEY, CHANGES,
         NAME, ORIGIN, MAY(OBJECT("card")), MAY(NUMBER("timeoutMs", timeout)), MAY(FLAG("newToken", create))),
     ROW("a2a.unpublish", handle_unpublish_agent, KEY, WRITES, NAME),
-    ROW("a2a.card", handle_card, CALLER | CREDENTIAL_VISITOR, READS, NAME, ORIGIN),
+    ROW("a2a.card", handle_card, VISITOR, READS, NAME, ORIGIN),
     ROW("a2a.add", handle_add, KEY, CHANGES,
         NAME, NEED(STRING("url", url)), MAY(STRING("token", token)), MAY(NUMBER("timeoutMs", timeout))),
     ROW("a2a.list", handle_list_agents, KEY, READS, ORIGIN),
@@ -172,8 +174,8 @@ const struct method a2a_methods[] = {
 
     ROW("a2a.sendMessage", a2a_handle_send, CALLER, WRITES | METHOD_GROWS,
         NAME, NEED(OBJECT("request")), MAY(NUMBER("wait", wait))),
-    ROW("a2a.getTask", a2a_handle_get, CALLER | CREDENTIAL_AGENT, READS, NAME, NEED(OBJECT("request"))),
-    ROW("a2a.listTasks", a2a_handle_list, CALLER | CREDENTIAL_AGENT, READS, NAME, MAY(OBJECT("request"))),
+    ROW("a2a.getTask", a2a_handle_get, PARTY, READS, NAME, NEED(OBJECT("request"))),
+    ROW("a2a.listTasks", a2a_handle_list, PARTY, READS, NAME, MAY(OBJECT("request"))),
     ROW("a2a.cancelTask", a2a_handle_cancel, CALLER, WRITES, NAME, NEED(OBJECT("request"))),
     ROW("a2a.subscribe", a2a_handle_subscribe, CALLER, READS, NAME, NEED(OBJECT("request"))),
     ROW("a2a.updates", a2a_handle_updates, CALLER, READS,

@@ -1,4 +1,4 @@
-#include "broker/a2a/task_methods.h"
+#include "broker/methods/a2a_tasks.h"
 
 #include <inttypes.h>
 #include <time.h>

@@ -5,7 +5,7 @@
 #include "common/emit.h"
 #include "session/a2a/forms.h"
 #include "session/internal.h"
-#include "session/question.h"
+#include "session/turn.h"
 
 enum {
     /* How far into a lane another sender's message is looked for. */
@@ -78,6 +78,8 @@ static void store_thread(struct session *session, const struct a2a_remote *remot
     record.name = remote->entry.key;
     record.target = thread->entry.key;
     session_commit(session, &record);
+    /* This member's mail may have been all that kept the team from being idle. */
+    team_notice_idleness(session);
 }
 
 static bool answer_question(struct session *session, const struct message *message, const struct a2a_news *news,

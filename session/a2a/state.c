@@ -36,7 +36,7 @@ static void *add_item(struct table *table, struct slice key, size_t size)
 
 static void free_item(struct table *table, struct table_entry *entry)
 {
-    if (entry->key.data)
+    if (link_is_listed(&entry->order))
         table_remove(table, entry);
     slice_free(&entry->key);
     free(entry);
@@ -106,6 +106,10 @@ static struct a2a_task *renew_task(struct a2a *a2a, const struct record *record)
 static void apply_step(struct session *session, const struct record *record)
 {
     struct a2a *a2a = session->a2a;
+    const struct a2a_task *known = a2a_task_find(session, record->target);
+    /* Only a damaged journal has such a step. */
+    if (known ? !link_is_listed(&known->open) : !publication_find(session, record->name))
+        return;
     struct a2a_task *task = renew_task(a2a, record);
     bool is_keyed = record->label.size && !table_find(&a2a->messages, record->label);
     struct a2a_step *step =
@@ -120,7 +124,7 @@ static void apply_step(struct session *session, const struct record *record)
     session->data_bytes += record->value.size + record->detail.size;
     task->question_id = record->id;
     task->inquiry_id = record->count;
-    if (a2a_is_final(step->phase) && link_is_listed(&task->open))
+    if (a2a_is_final(step->phase))
         finish_task(session, task);
 }
 

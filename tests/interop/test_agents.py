@@ -94,6 +94,15 @@ class Adapter:
         self.assertEqual((self.holding("backlog-0."), self.holding("backlog-19.")), ([4], [4]))
         self.assertEqual(self.row("dev")["usage"]["turns"], 2)
 
+    def test_published_over_a2a_it_answers_a_task_with_its_last_words(self):
+        self.start(["Ready.", "It is not safe."], "--prompt", "review")
+        self.await_idle_team()
+        self.shoal("a2a", "publish", "dev")
+        message = {"messageId": "m", "role": "ROLE_USER", "parts": [{"text": "Is strcpy safe?"}]}
+        params = {"name": "dev", "request": {"message": message}, "wait": 25000}
+        task = self.broker.call("a2a.sendMessage", params, protocol=2)["task"]
+        self.assertEqual((task["artifacts"][0]["parts"], self.holding("strcpy")), ([{"text": "It is not safe."}], [1]))
+
     def test_a_steer_during_the_last_answer_is_not_lost(self):
         gate = Gate("Finished.")
         self.start([gate, "Noted."], "--prompt", "work")

@@ -1,6 +1,7 @@
 #include "tests/unit/description.h"
 
 #include "common/emit.h"
+#include "session/a2a/state.h"
 #include "session/context.h"
 #include "session/event.h"
 #include "session/question.h"
@@ -87,6 +88,37 @@ static void describe_questions(const struct session *session, struct buffer *out
         NUMBERS(out, question->id);
 }
 
+static void describe_a2a_task(const struct a2a_task *task, struct buffer *out)
+{
+    buffer_append_text(out, "\na2a task");
+    NUMBERS(out, task->question_id, task->inquiry_id, link_is_listed(&task->open));
+    TEXTS(out, task->entry.key, task->agent, task->context_id);
+    for (size_t index = 0; index < a2a_step_count(task); index++) {
+        const struct a2a_step *step = a2a_step_at(task, index);
+        NUMBERS(out, step->phase, step->seq, step->time_ms);
+        TEXTS(out, step->entry.key, step->message, step->artifact);
+    }
+}
+
+static void describe_a2a(const struct a2a *a2a, struct buffer *out)
+{
+    TABLE_EACH (struct publication, publication, &a2a->publications) {
+        NUMBERS(out, publication->timeout_ms, a2a->open_count, a2a->finished_bytes, a2a->messages.count);
+        TEXTS(out, publication->entry.key, publication->nonce, publication->card);
+    }
+    TABLE_EACH (struct a2a_task, task, &a2a->tasks)
+        describe_a2a_task(task, out);
+    TABLE_EACH (struct a2a_remote, remote, &a2a->remotes) {
+        buffer_append_text(out, "\nremote");
+        NUMBERS(out, remote->timeout_ms);
+        TEXTS(out, remote->entry.key, remote->endpoint, remote->token);
+        TABLE_EACH (struct a2a_thread, thread, &remote->threads) {
+            NUMBERS(out, thread->is_accepted ? thread->message_id : 0);
+            TEXTS(out, thread->entry.key, thread->context_id, thread->task_id);
+        }
+    }
+}
+
 static void describe_history(const struct history *history, void (*emit)(const struct record *, struct buffer *),
                              struct buffer *out)
 {
@@ -114,6 +146,8 @@ void describe_session(const struct session *session, struct buffer *out)
     TABLE_EACH (struct queue, queue, &session->queues)
         describe_queue(queue, out);
     describe_questions(session, out);
+    if (session->a2a)
+        describe_a2a(session->a2a, out);
     TABLE_EACH (struct webhook, webhook, &session->webhooks) {
         buffer_append_text(out, "\nwebhook");
         NUMBERS(out, webhook->id, webhook->cursor);

@@ -5,7 +5,8 @@ import json
 import uuid
 
 from clients import PATIENCE, http_request, request
-from harness import KEY, Case, eventually
+from harness import KEY, SHOAL, Case, eventually
+from test_turns import TurnCase
 
 BASE = "/a2a/s/bob"
 
@@ -366,3 +367,32 @@ class Remote(Published):
         ):
             self.refusal(reason, self.home.call, "a2a.add", name="other", url=url)
         self.assertEqual([agent["name"] for agent in self.home.call("session.get")["agents"]], ["far"])
+
+    def test_a_team_file_names_one_and_the_run_waits_for_its_mail(self):
+        self.publish()
+        team = f"""
+            agents:
+              far: {{A2A: "{self.broker.url}{BASE}", secret: FAR, timeout: 1m}}
+              near: {{command: "shoal-agent ask far first; shoal-agent send far note second"}}"""
+        command = [SHOAL, "run", self.write("team.yaml", team), "--session"]
+        self.assertIn("team.yaml:3: the token of 'far'", self.execute(*command, "bad", code=2).stderr)
+        run = self.launch(*command, "run", env={**self.environment, "FAR": self.token})
+        self.bob.call("question.reply", id=self.take()["id"], payload="the answer")
+        last = self.take()
+        self.broker.call("session.wait", session="run", protocol=2)
+        self.bob.call("question.reply", id=last["id"])
+        self.assertIn("  | the answer", self.conclude(run).stdout)
+
+
+class Driven(Published, TurnCase):
+    def test_a_turn_answers_a_task_unless_it_ends_awaiting_input(self):
+        self.spawn("bob")
+        self.token = self.lead.call("a2a.publish", name="bob")["token"]
+        self.lead.call("session.limit", endWhenIdle=True)
+        caller = "$(shoal-agent ps | grep -o 'a2a-[0-9a-f]\\{16\\}')"
+        task = self.start(f"sh shoal-agent ask {caller} 'Which city?' --timeout 300ms; echo waiting")
+        waiting = eventually(lambda: len((now := self.reaching(task, "INPUT_REQUIRED"))["history"]) == 3 and now)
+        self.assertEqual(waiting["history"][1]["parts"], [{"text": "Which city?"}])
+        task = self.rpc("SendMessage", message=message("sh echo sunny", taskId=task["id"]))["result"]["task"]
+        self.assertEqual((state_of(task), task["artifacts"][0]["parts"]), ("COMPLETED", [{"text": "sunny"}]))
+        self.await_state("bob", "idle")
