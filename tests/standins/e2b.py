@@ -284,7 +284,7 @@ class E2B(envd.Envd, Service):
 
 
 class AgentNextSbx(E2B):
-    """Has no volumes, and counts a timeout from the last activity. Its key is also in SBX_API_KEY.
+    """Has no volumes, and counts a timeout from the last activity. Its variables begin with SBX_, not E2B_.
 
     Written from second-hand notes: the server is closed and has no specification. Nothing shows that it serves the /v2
     forms of create and connect, or snapshots, so this does not.
@@ -294,7 +294,7 @@ class AgentNextSbx(E2B):
 
     @property
     def environment(self):
-        return {**super().environment, "SBX_API_KEY": self.key}
+        return {"SBX_API_KEY": self.key, "SBX_API_URL": self.url, "SBX_SANDBOX_URL": self.url}
 
     def dispatch(self, request):
         is_absent = re.match(r"\w+ /(volumes|(sandboxes/\w+/)?snapshots)|POST /v2/", f"{request.method} {request.path}")
