@@ -56,6 +56,8 @@ $(OUT)/fuzz/objects/%.o: %.c
 	@mkdir -p $(@D)
 	clang $(LANGUAGE) -MMD -MP $(FUZZING) -fsanitize=fuzzer-no-link -c $< -o $@
 
+$(call hosted,broker/agentbox/routes.c): docs/openapi.json
+
 $(BUILD)/bin/shoal: $(call hosted,broker/cli/main.c $(CORE))
 	@mkdir -p $(@D)
 	$(CC) $(HOSTED) $(LDFLAGS) -Wl,-z,relro,-z,now $^ $(LIBS) -o $@

@@ -2,6 +2,7 @@
 #include "agent-client/commands/print.h"
 #include "agent-client/commands/work.h"
 #include "agent-client/sandbox/channel.h"
+#include "agent-client/sandbox/sidecar.h"
 
 static bool connect_as_agent(struct invocation *invocation)
 {
@@ -52,5 +53,7 @@ int main(int count, const char **words)
         return monitor_main((struct words){ words + 2, (size_t)count - 2 });
     if (count > 1 && strcmp(words[1], "supervise") == 0)
         return supervisor_main((struct words){ words + 2, (size_t)count - 2 });
+    if (count > 1 && strcmp(words[1], "sidecar") == 0)
+        return sidecar_main((struct words){ words + 2, (size_t)count - 2 });
     return program_run(&program, (struct words){ words + 1, (size_t)count - 1 });
 }

@@ -162,7 +162,7 @@ bool settings_resolve(struct settings *settings, struct arena *arena, struct err
         return false;
     if (!settings->harness.data && !harness_configure(NULL, NULL, &settings->harness, arena, error))
         return false;
-    settings->listen = settings->listen ?: "127.0.0.1:7462";
+    settings->listen = settings->listen ?: variable("SERVER_ADDR") ?: "127.0.0.1:7462";
     settings->actors = settings->actors ?: ACTOR_KINDS;
     return resolve_numbers(settings, error) && resolve_durability(settings, error) && check_actors(settings, error);
 }

@@ -98,6 +98,16 @@ static inline struct slice slice_split(struct slice *rest, char separator)
     return piece;
 }
 
+/* Without the spaces, tabs and line ends around it. */
+static inline struct slice slice_trimmed(struct slice slice)
+{
+    while (slice.size && memchr(" \t\r\n", slice.data[0], 4))
+        slice = slice_after(slice, 1);
+    while (slice.size && memchr(" \t\r\n", slice.data[slice.size - 1], 4))
+        slice.size--;
+    return slice;
+}
+
 /* Whether `item` is one of the pieces between separators. */
 static inline bool slice_lists(struct slice list, char separator, struct slice item)
 {

@@ -14,9 +14,11 @@ static const struct unit count_units[] = { { "", 1 }, { 0 } };
 static const struct unit time_units[] = { { "", 1000 },     { "ms", 1 },       { "s", 1000 },
                                           { "sec", 1000 },  { "min", 60000 },  { "m", 60000 },
                                           { "h", 3600000 }, { "d", 86400000 }, { 0 } };
-static const struct unit size_units[] = { { "", 1 },          { "b", 1 },        { "k", 1 << 10 },   { "kb", 1 << 10 },
-                                          { "kib", 1 << 10 }, { "m", 1 << 20 },  { "mb", 1 << 20 },  { "mib", 1 << 20 },
-                                          { "g", 1 << 30 },   { "gb", 1 << 30 }, { "gib", 1 << 30 }, { 0 } };
+static const struct unit size_units[] = { { "", 1 },         { "b", 1 },         { "k", 1 << 10 },
+                                          { "kb", 1 << 10 }, { "kib", 1 << 10 }, { "m", 1 << 20 },
+                                          { "mb", 1 << 20 }, { "mib", 1 << 20 }, { "g", 1 << 30 },
+                                          { "gb", 1 << 30 }, { "gib", 1 << 30 }, { "ki", 1 << 10 },
+                                          { "mi", 1 << 20 }, { "gi", 1 << 30 },  { 0 } };
 
 /* Reads one number and its unit. */
 static bool read_term(const char **text, const struct unit *units, uint64_t *value)

@@ -18,17 +18,22 @@ static bool ends_with(struct slice text, const char *ending)
     return text.size >= size && strncasecmp(text.data + text.size - size, ending, size) == 0;
 }
 
-/* Whether what comes before a quote is such a key and its `:` or `=`. Codex's env_key only names a variable. */
+/* Codex's env_key only names a variable. */
+bool credentials_have_name(struct slice name)
+{
+    for (size_t index = 0; index < COUNT_OF(endings); index++)
+        if (ends_with(name, endings[index]))
+            return !ends_with(name, "env_key");
+    return false;
+}
+
+/* Whether what comes before a quote is such a key and its `:` or `=`. */
 static bool introduces_credential(struct slice before)
 {
     before = trim_end(before, " \t\r\n");
     if (!ends_with(before, ":") && !ends_with(before, "="))
         return false;
-    struct slice key = trim_end(slice_head(before, before.size - 1), " \t\r\n\"'");
-    for (size_t index = 0; index < COUNT_OF(endings); index++)
-        if (ends_with(key, endings[index]))
-            return !ends_with(key, "env_key");
-    return false;
+    return credentials_have_name(trim_end(slice_head(before, before.size - 1), " \t\r\n\"'"));
 }
 
 /* The size of the string that starts the text, with its quotes; 0 if it does not end on its line. */

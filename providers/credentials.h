@@ -8,3 +8,5 @@
  * token, key or password. It goes by names, so it guards against accidents and no more.
  */
 void credentials_blank(struct slice text, struct buffer *out);
+/* Whether a setting or a variable of this name is taken to hold one. */
+bool credentials_have_name(struct slice name);

@@ -76,6 +76,8 @@ bool launch_has_own_network(const struct launch *launch);
 bool launch_gather_files(struct launch *launch, struct words *skills, struct error *error);
 bool launch_open_network(struct launch *launch, struct error *error);
 bool launch_provide_agent(struct launch *launch, struct error *error);
+/* Part of the first. One that cannot be fetched is only a warning in the log of the sandbox. */
+void launch_show_repositories(struct launch *launch, struct words *skills);
 
 /* What the steps share. */
 void launch_set_variable(struct launch *launch, const char *name, const char *value);

@@ -106,9 +106,8 @@ static bool show_interpreter(struct launch *launch, const char *program, const c
     return show_installed(launch, installation_of(real, false, launch->arena), error);
 }
 
-static bool provide_program(struct launch *launch, bool is_isolated, struct error *error)
+static bool provide_program(struct launch *launch, const char *name, bool is_isolated, struct error *error)
 {
-    const char *name = words_of(scan_get(launch->plan->driven, "command"), launch->arena).items[0];
     const char *program = find_program(launch, name);
     if (!program)
         return fail(error, STATUS_NOT_FOUND,
@@ -149,13 +148,22 @@ static bool provide_settings(struct launch *launch, struct error *error)
            fail_errno(error, "cannot write %s", path);
 }
 
+/* A container starts without the program too, and its queries then say that it is missing. */
+static bool provide_for_sidecar(struct launch *launch, bool is_isolated, struct error *error)
+{
+    const char *name = scan_text(scan_get(launch->plan->sidecar, "program"), launch->arena);
+    launch_set_variable(launch, PROGRAM_VARIABLE, name);
+    return launch->image || !find_program(launch, name) || provide_program(launch, name, is_isolated, error);
+}
+
 bool launch_provide_agent(struct launch *launch, struct error *error)
 {
     const struct provider *provider = launch->order->provider;
     bool is_isolated = provider->capabilities & CAN_ISOLATE;
     const char *state = SANDBOX_PATH(launch->sandbox, STATE_DIRECTORY);
     if (!launch->plan->driven.kind)
-        return true;
+        return !launch->plan->sidecar.kind || provide_for_sidecar(launch, is_isolated, error);
+    const char *name = words_of(scan_get(launch->plan->driven, "command"), launch->arena).items[0];
     /* By its path, since the plan may set another PATH. */
     launch->plan->command.items[0] = is_isolated ? GUEST_AGENT : launch->agent_program;
     launch_set_variable(launch, STATE_VARIABLE, is_isolated ? GUEST_STATE : state);
@@ -164,5 +172,5 @@ bool launch_provide_agent(struct launch *launch, struct error *error)
         words_add(&launch->owned, GUEST_STATE, launch->arena);
     /* In an image, the driver looks for the program on the PATH. */
     return directory_make(state, error) && (!is_isolated || provide_settings(launch, error)) &&
-           (launch->image || provide_program(launch, is_isolated, error));
+           (launch->image || provide_program(launch, name, is_isolated, error));
 }

@@ -103,5 +103,7 @@ bool launch_gather_files(struct launch *launch, struct words *skills, struct err
     for (size_t index = 0; index < plan->skills.count; index++)
         if (!show_skill(launch, plan->skills.items[index], skills, error))
             return false;
+    if (plan->sidecar.kind)
+        launch_show_repositories(launch, skills);
     return true;
 }

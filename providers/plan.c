@@ -332,6 +332,12 @@ static bool check_choices(const struct plan *plan, struct arena *arena, struct e
            (!group.data || check_plain_name(group.data, "group", error));
 }
 
+static struct json copy_object(struct json value, struct arena *arena)
+{
+    return value.kind == KIND_OBJECT ? (struct json){ slice_of(arena_text(arena, value.text)), KIND_OBJECT }
+                                     : (struct json){ 0 };
+}
+
 bool plan_read(struct json object, struct plan *plan, struct arena *arena, struct error *error)
 {
     struct members members = { 0 };
@@ -343,8 +349,8 @@ bool plan_read(struct json object, struct plan *plan, struct arena *arena, struc
                            .snapshot = members.snapshot,
                            .user = members.user,
                            .network = members.network };
-    if (scan_get(object, "driven").kind == KIND_OBJECT)
-        scan_document(slice_of(arena_text(arena, scan_get(object, "driven").text)), &plan->driven);
+    plan->driven = copy_object(scan_get(object, "driven"), arena);
+    plan->sidecar = copy_object(scan_get(object, "sidecar"), arena);
     return (members.command.kind <= KIND_NULL || plan_read_command(members.command, &plan->command, arena, error)) &&
            plan_read_environment(members.environment, &plan->environment, arena, error) &&
            read_lists(&reader, &members) && (!members.resources.kind || read_resources(&reader, members.resources)) &&

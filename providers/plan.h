@@ -45,7 +45,8 @@ struct plan {
     const char *network; /* "none" or "host" */
     struct words hosts, skills;
     struct resources resources;
-    struct json driven; /* For an agent with an adapter: what the broker made of that. No caller can give it. */
+    struct json driven;  /* For an agent with an adapter: what the broker made of that. No caller can give it. */
+    struct json sidecar; /* The same for a container: {program, repositories, branch}. */
     struct workspace_use workspace;
     struct mount mounts[MOUNTS_MAX], volumes[VOLUMES_MAX];
     struct port ports[PORTS_MAX];

@@ -96,6 +96,8 @@ void plan_emit(const struct plan *plan, struct buffer *out)
     emit_text(out, "cwd", plan->directory);
     if (plan->driven.kind)
         emit_raw(out, "driven", plan->driven.text);
+    if (plan->sidecar.kind)
+        emit_raw(out, "sidecar", plan->sidecar.text);
     emit_mounts(plan->mounts, plan->mount_count, (const char *[]){ "mounts", "host", "guest" }, out);
     emit_ports_and_secrets(plan, out);
     plan_describe(plan, out);

@@ -43,6 +43,7 @@ static unsigned needs_of(const struct plan *plan)
 {
     const struct resources *resources = &plan->resources;
     bool needs_walls = plan->mount_count || plan->image || plan->user || plan->skills.count || plan->hosts.count ||
+                       scan_count(scan_get(plan->sidecar, "repositories")) ||
                        (plan->network && !plan_has_host_network(plan));
     return (needs_walls ? CAN_ISOLATE : 0) | (plan->workspace.name ? CAN_TAKE_WORKSPACE : 0) |
            (plan->port_count ? CAN_EXPOSE : 0) | (plan->snapshot ? CAN_SNAPSHOT : 0) |

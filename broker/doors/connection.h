@@ -57,6 +57,9 @@ extern const struct door websocket_door, http_door;
 int http_event(struct connection *connection, enum lws_callback_reasons reason, struct slice bytes);
 int handshake_event(struct connection *connection, enum lws_callback_reasons reason, char *text);
 
+/* Adds the response that grants the upgrade; false if the request is no proper one. */
+bool handshake_accept(struct connection *connection, struct buffer *response);
+
 void http_forget(struct connection *connection);
 void websocket_receive(struct connection *connection, struct frame_input input);
 /* Runs a share of the frames that had to wait. */

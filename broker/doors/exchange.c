@@ -49,16 +49,32 @@ void exchange_complete_claim(struct connection *connection)
     claim->protocol = connection->peer.protocol = 2;
 }
 
-void exchange_call(struct connection *connection, const char *method, struct buffer *params, exchange_step *next_step)
+static void call_as(struct peer *peer, const char *method, struct buffer *params)
 {
     BUFFER_AUTO struct buffer text = { 0 };
     if (params)
         emit_close(params, '}');
     rpc_open_request(&text, 1, method, params ? buffer_slice(params) : NO_SLICE);
     emit_close(&text, '}');
-    connection->exchange->claim.protocol = connection->peer.protocol = 2;
+    peer->protocol = 2;
+    calls_receive(peer, buffer_slice(&text));
+}
+
+void exchange_call(struct connection *connection, const char *method, struct buffer *params, exchange_step *next_step)
+{
+    connection->exchange->claim.protocol = 2;
     connection->exchange->next_step = next_step;
-    calls_receive(&connection->peer, buffer_slice(&text));
+    call_as(&connection->peer, method, params);
+}
+
+void exchange_call_detached(struct broker *broker, const char *method, struct buffer *params)
+{
+    static const struct door no_door;
+    struct peer peer;
+    peer_init(&peer, broker, &no_door);
+    peer.credential = CREDENTIAL_API_KEY;
+    call_as(&peer, method, params);
+    peer_fini(&peer);
 }
 
 unsigned exchange_status_for(enum status reason)
@@ -199,31 +215,33 @@ static void on_hang_up(uv_poll_t *watcher, int status, int events)
     connection_close(watcher->data);
 }
 
-/* libwebsockets does not read during a response, so it would spin on a socket whose other end has closed. */
-static void watch_for_hang_up(struct connection *connection)
+void exchange_begin_streaming(struct connection *connection, struct slice head, struct slice keep_alive,
+                              uv_poll_cb on_readable)
 {
     struct exchange *exchange = connection->exchange;
+    exchange->stage = EXCHANGE_STREAMING;
+    exchange->must_close = true;
+    exchange->keep_alive = keep_alive;
+    exchange_write(connection, head);
+    peer_set_deadline(&connection->peer, connection->peer.broker->settings.keep_alive.value);
+    /* libwebsockets does not read during a response, so it would spin on a socket whose other end has closed. */
     exchange->hang_up_descriptor = fcntl(lws_get_socket_fd(connection->wsi), F_DUPFD_CLOEXEC, 0);
     if (exchange->hang_up_descriptor < 0) {
         exchange->has_failed = true;
         return;
     }
     exchange->hang_up = watcher_new(&connection->peer.broker->loop, exchange->hang_up_descriptor, connection);
-    uv_poll_start(exchange->hang_up, UV_READABLE | UV_DISCONNECT, on_hang_up);
+    uv_poll_start(exchange->hang_up, UV_READABLE | UV_DISCONNECT, on_readable);
 }
 
 void exchange_open_stream(struct connection *connection, const char *content_type)
 {
-    struct exchange *exchange = connection->exchange;
     BUFFER_AUTO struct buffer head = { 0 };
-    exchange->stage = EXCHANGE_STREAMING;
-    exchange->must_close = true;
-    exchange->keep_alive = strcmp(content_type, EVENTS_TYPE) == 0 ? SLICE(": keep-alive\n\n") : NO_SLICE;
-    open_head(exchange, 200, content_type, &head);
+    connection->exchange->must_close = true;
+    open_head(connection->exchange, 200, content_type, &head);
     buffer_append_text(&head, "Cache-Control: no-cache\r\nX-Accel-Buffering: no\r\n\r\n");
-    exchange_write(connection, buffer_slice(&head));
-    peer_set_deadline(&connection->peer, connection->peer.broker->settings.keep_alive.value);
-    watch_for_hang_up(connection);
+    exchange_begin_streaming(connection, buffer_slice(&head),
+                             strcmp(content_type, EVENTS_TYPE) == 0 ? SLICE(": keep-alive\n\n") : NO_SLICE, on_hang_up);
 }
 
 static void append_event_field(struct buffer *event, const char *field, struct slice value)

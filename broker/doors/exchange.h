@@ -77,6 +77,7 @@ struct route {
      * has arrived in the connection's input, or the socket has room. It pauses the connection as it needs.
      */
     void (*pump)(struct connection *connection);
+    bool takes_websocket; /* An upgrade on any other path leads to the WebSocket door. */
 };
 
 /* NULL if there is none. */
@@ -101,6 +102,8 @@ void exchange_complete_claim(struct connection *connection);
  * client has taken what was written, so a slow client slows the calls. If the client leaves, the call is dropped.
  */
 void exchange_call(struct connection *connection, const char *method, struct buffer *params, exchange_step *next_step);
+/* For a `forget` hook: calls with the API key's rights, and takes no answer. A job that it gives an actor is done. */
+void exchange_call_detached(struct broker *broker, const char *method, struct buffer *params);
 /* The HTTP status for a method's error. */
 unsigned exchange_status_for(enum status reason);
 
@@ -120,3 +123,11 @@ void exchange_write_event(struct connection *connection, struct slice name, stru
 void exchange_end_stream(struct connection *connection);
 /* A stream of whatever is sent to the peer, as it is. It ends when the peer leaves its session. */
 void exchange_stream(struct connection *connection, const char *content_type);
+
+/* A stream of frames. If the request is no upgrade, it responds and returns false. */
+bool exchange_open_websocket(struct connection *connection);
+void exchange_write_frame(struct connection *connection, enum opcode opcode, struct slice payload);
+void exchange_end_websocket(struct connection *connection, enum close_code code);
+/* What both kinds of stream start with. */
+void exchange_begin_streaming(struct connection *connection, struct slice head, struct slice keep_alive,
+                              uv_poll_cb on_readable);

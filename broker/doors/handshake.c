@@ -7,7 +7,7 @@
  */
 #include <strings.h>
 
-#include "broker/doors/connection.h"
+#include "broker/doors/exchange.h"
 #include "common/encoding.h"
 
 enum {
@@ -40,18 +40,25 @@ static void append_acceptance(struct lws *wsi, const char *key, struct buffer *r
                        offers_our_subprotocol(wsi) ? "\r\nSec-WebSocket-Protocol: shoal\r\n\r\n" : "\r\n\r\n");
 }
 
+bool handshake_accept(struct connection *connection, struct buffer *response)
+{
+    char key[NONCE_SIZE_MAX];
+    if (!lws_hdr_total_length(connection->wsi, WSI_TOKEN_GET_URI) ||
+        lws_hdr_copy(connection->wsi, key, sizeof key, WSI_TOKEN_KEY) <= 0)
+        return false;
+    append_acceptance(connection->wsi, key, response);
+    return true;
+}
+
 static bool upgrade(struct connection *connection)
 {
     struct peer *peer = &connection->peer;
-    char key[NONCE_SIZE_MAX];
-    if (!lws_hdr_total_length(connection->wsi, WSI_TOKEN_GET_URI) ||
-        lws_hdr_copy(connection->wsi, key, sizeof key, WSI_TOKEN_KEY) <= 0) {
+    BUFFER_AUTO struct buffer response = { 0 };
+    if (!handshake_accept(connection, &response)) {
         connection_write(connection, SLICE("HTTP/1.1 400 Bad Request\r\nConnection: close\r\n\r\n"
                                            "A WebSocket handshake is a GET with a Sec-WebSocket-Key\n"));
         return false;
     }
-    BUFFER_AUTO struct buffer response = { 0 };
-    append_acceptance(connection->wsi, key, &response);
     peer->door = &websocket_door;
     peer->protocol = 1;
     peer_set_deadline(peer, peer->broker->settings.auth_timeout.value);
@@ -64,6 +71,11 @@ int handshake_event(struct connection *connection, enum lws_callback_reasons rea
         return 0;
     if (connection->exchange || connection->peer.door == &websocket_door)
         return -1;
+    const struct route *route = reason == LWS_CALLBACK_HTTP ? route_find(connection, slice_of(text)) : NULL;
+    if (route && route->takes_websocket) {
+        connection->asks_for_websocket = false;
+        return http_event(connection, reason, slice_of(text));
+    }
     if (reason == LWS_CALLBACK_HTTP)
         return upgrade(connection) ? 0 : -1;
     /* `text` is the Upgrade header itself, and libwebsockets looks at it again. This also declines HTTP/2. */

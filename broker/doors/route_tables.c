@@ -5,6 +5,8 @@
 #define ROUTE_TABLES(TABLE)                                                                                            \
     TABLE(core_routes)                                                                                                 \
     TABLE(a2a_routes)                                                                                                  \
+    TABLE(container_routes)                                                                                            \
+    TABLE(skill_routes)                                                                                                \
     TABLE(file_routes)                                                                                                 \
     TABLE(mcp_routes)
 

@@ -1,8 +1,8 @@
 /* The routes of the protocol itself: /rpc, /events and /health. */
 #include <inttypes.h>
 
+#include "broker/agentbox/door.h"
 #include "broker/call.h"
-#include "broker/doors/exchange.h"
 #include "broker/feed.h"
 #include "broker/reply.h"
 #include "common/emit.h"
@@ -61,12 +61,15 @@ static void run_health(struct connection *connection)
 
 static unsigned judge_health(struct connection *connection, struct buffer *body)
 {
-    if (slice_is(buffer_slice(body), HEALTHY))
-        return 200;
+    bool is_healthy = slice_is(buffer_slice(body), HEALTHY);
     /* The cause stays in the log: this route has no credential. */
     body->size = 0;
-    buffer_append_text(body, "{\"status\":\"store_unavailable\"}");
-    return 503;
+    emit_open(body, NULL, '{');
+    emit_text(body, "status", is_healthy ? "ok" : "store_unavailable");
+    emit_time(body, "timestamp", broker_now_ms(connection->peer.broker));
+    emit_close(body, '}');
+    api_allow_origin(connection);
+    return is_healthy ? 200 : 503;
 }
 
 static void serve_events(struct follower *follower)

@@ -12,6 +12,8 @@ handler handle_auth, handle_create, handle_list, handle_get, handle_close, handl
 handler handle_register, handle_unregister, handle_complete, handle_wait;
 /* spawn.c */
 handler handle_spawn, handle_spawn_team, handle_sandbox_create;
+/* Stores a standalone sandbox from parameters that the broker wrote, and does not wait for it. */
+bool spawn_for_broker(struct call *call, struct json params);
 /* sandboxes.c */
 handler handle_sandbox_get, handle_sandbox_list, handle_kill, handle_destroy, handle_logs, handle_operation,
     handle_own_operation, handle_exec_stream, handle_shelf_operation, handle_gc, handle_provider_list;

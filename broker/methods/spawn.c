@@ -25,6 +25,7 @@ enum purpose {
     ONE_AGENT,
     TEAM,
     BARE_SANDBOX, /* It needs neither a name nor a command. */
+    FOR_BROKER,   /* Its plan may have the members that no caller can give. */
 };
 
 struct request {
@@ -157,8 +158,8 @@ static bool prepare(struct call *call, struct json params, enum purpose purpose,
     struct spawn spawn = { 0 };
     struct plan plan;
     if (!fields_read(request_fields, params, &request, &call->arena, call->error) ||
-        !plan_read(params, &plan, &call->arena, call->error) || !check_understood(call, params) ||
-        !read_policy(call, &request, &spawn))
+        !plan_read(params, &plan, &call->arena, call->error) ||
+        (purpose != FOR_BROKER && !check_understood(call, params)) || !read_policy(call, &request, &spawn))
         return false;
     if (purpose != BARE_SANDBOX &&
         (!request.name.size || (!plan.command.count && scan_get(params, "agent").kind <= KIND_NULL)))
@@ -247,6 +248,13 @@ static bool spawn_and_wait(struct call *call, enum purpose purpose)
             return call_wait(call, &call->room->waiting[CHANGE_AGENTS], JOB_PATIENCE_MS) ||
                    fail(call->error, STATUS_TIMED_OUT, "'%s' is still starting", member->name.data);
     return report(call, purpose);
+}
+
+bool spawn_for_broker(struct call *call, struct json params)
+{
+    BUFFER_AUTO struct buffer spawns = { 0 };
+    return prepare(call, params, FOR_BROKER, &spawns) &&
+           member_spawn(call->session, BUFFER_ITEMS(&spawns, struct spawn));
 }
 
 bool handle_spawn(struct call *call)

@@ -69,13 +69,13 @@ def connect(address):
 
 
 class Socket:
-    def __init__(self, address):
+    def __init__(self, address, path="/any/path"):
         self.connection = connect(address)
         self.reader = self.connection.makefile("rb")
         self.last_id = 0
         self.replies = {}
         self.notifications = deque()
-        self.write(HANDSHAKE)
+        self.write(HANDSHAKE.replace(b"/any/path", path.encode()))
         if b" 101 " not in self.reader.readline():
             raise Closed(1006)
         while self.reader.readline().strip():

@@ -204,6 +204,22 @@ class Case(unittest.TestCase):
         self.addCleanup(redis.kill)
         return redis
 
+    def nginx(self, read_timeout):
+        """The address of a proxy to the broker, which buffers as nginx does by default."""
+        proxy = own_address()
+        paths = " ".join(
+            f"{kind}_temp_path {self.directory};" for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+        )
+        config = self.write(
+            "nginx.conf",
+            f"""daemon off; master_process off; pid {self.directory}/nginx.pid; events {{}}
+            http {{ access_log off; {paths} server {{ listen {proxy[0]}:{proxy[1]};
+                location / {{ proxy_pass {self.broker.url}; proxy_read_timeout {read_timeout}; }} }} }}""",
+        )
+        self.launch("nginx", "-e", "stderr", "-c", config)
+        eventually((self.directory / "nginx.pid").exists)
+        return proxy
+
     def launch(self, *command, env=None, **options):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "cwd": self.directory}
         process = subprocess.Popen(list(map(str, command)), env=env or self.environment, **{**pipes, **options})

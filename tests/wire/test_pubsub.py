@@ -120,18 +120,7 @@ class Events(Case):
         eventually(lambda: lead.call("broker.status")["connections"] == 1)
 
     def test_e3_events_pass_nginx_promptly_and_keep_alives_outlast_its_timeout(self):
-        lead, proxy = self.serve("--keep-alive", "200ms").join(), own_address()
-        paths = " ".join(
-            f"{kind}_temp_path {self.directory};" for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-        )
-        config = self.write(
-            "nginx.conf",
-            f"""daemon off; master_process off; pid {self.directory}/nginx.pid; events {{}}
-            http {{ access_log off; {paths} server {{ listen {proxy[0]}:{proxy[1]};
-                location / {{ proxy_pass {self.broker.url}; proxy_read_timeout 2s; }} }} }}""",
-        )
-        self.launch("nginx", "-e", "stderr", "-c", config)
-        eventually((self.directory / "nginx.pid").exists)
+        lead, proxy = self.serve("--keep-alive", "200ms").join(), self.nginx("2s")
         self.assertEqual(self.stream(self.broker.address).getheader("X-Accel-Buffering"), "no")
         stream = self.stream(proxy, "/events?sessionId=s&after=1")
         for number in range(3):
