@@ -58,6 +58,12 @@ $(OUT)/fuzz/objects/%.o: %.c
 
 $(call hosted,broker/agentbox/routes.c): docs/openapi.json
 
+# The web console's files are assembled into this object. Its folders are prerequisites so that a removal counts too.
+CONSOLE := $(sort $(shell find broker/console -name '*.html' -o -name '*.css' -o -name '*.js' -o -name '*.svg'))
+$(call hosted,broker/doors/console.c): $(CONSOLE) $(dir $(CONSOLE))
+$(call hosted,broker/doors/console.c): private HOSTED += -fno-lto
+$(call hosted,broker/doors/console.c): private COMPILE += -DCONSOLE_FILES='"$(CONSOLE:broker/console/%=%)"'
+
 $(BUILD)/bin/shoal: $(call hosted,broker/cli/main.c $(CORE))
 	@mkdir -p $(@D)
 	$(CC) $(HOSTED) $(LDFLAGS) -Wl,-z,relro,-z,now $^ $(LIBS) -o $@

@@ -53,8 +53,10 @@ static bool run_up(struct invocation *invocation)
                     "`shoal down` first: its agents keep running",
                     directory);
     print_warnings(invocation);
-    printf("shoal is %s on %s\n", was_up ? "already up, with the options it was started with," : "up",
-           member_text(invocation->result, "url", &invocation->arena));
+    const char *url = member_text(invocation->result, "url", &invocation->arena);
+    printf("shoal is %s on %s\n", was_up ? "already up, with the options it was started with," : "up", url);
+    printf("the console is at %s/, and its key is in %s\n", url,
+           variable("SHOAL_API_KEY") ? "SHOAL_API_KEY" : arena_format(&invocation->arena, "%s/api-key", directory));
     return true;
 }
 

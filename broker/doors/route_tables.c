@@ -7,6 +7,7 @@
     TABLE(a2a_routes)                                                                                                  \
     TABLE(container_routes)                                                                                            \
     TABLE(skill_routes)                                                                                                \
+    TABLE(console_routes)                                                                                              \
     TABLE(file_routes)                                                                                                 \
     TABLE(mcp_routes)
 
