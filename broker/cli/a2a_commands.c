@@ -55,6 +55,20 @@ static bool run_publish(struct invocation *invocation)
     return true;
 }
 
+bool cli_publish_agent(struct invocation *invocation, const char *name, const char *description)
+{
+    emit_text(&invocation->params, "name", name);
+    emit_open(&invocation->params, "card", '{');
+    emit_text(&invocation->params, "description", description);
+    emit_close(&invocation->params, '}');
+    add_origin(invocation);
+    if (!invoke(invocation, "a2a.publish"))
+        return false;
+    fprintf(stderr, "shoal: published at %s; `shoal a2a publish %s --session %s` prints the token\n",
+            member_text(invocation->result, "url", &invocation->arena), name, invocation->client.options.session);
+    return true;
+}
+
 static bool run_unpublish(struct invocation *invocation)
 {
     emit_text(&invocation->params, "name", operand(invocation, 0));

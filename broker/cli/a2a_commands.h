@@ -12,3 +12,5 @@ struct remote_agent {
 };
 
 bool cli_add_remote(struct invocation *invocation, const struct remote_agent *remote);
+/* Says where, but not the token: a run's output is often kept. */
+bool cli_publish_agent(struct invocation *invocation, const char *name, const char *description);

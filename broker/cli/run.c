@@ -68,7 +68,7 @@ static bool run_command(struct run *run)
 static bool limit_session(struct run *run)
 {
     emit_turn_limits(&run->team.limits, &run->invocation->params);
-    emit_boolean(&run->invocation->params, "endWhenIdle", true);
+    emit_boolean(&run->invocation->params, "endWhenIdle", !run->team.publications.size);
     return invoke(run->invocation, "session.limit");
 }
 
@@ -141,6 +141,25 @@ static bool spawn_team(struct run *run)
     return false;
 }
 
+/* An agent may fall idle before it is published, so only now may idleness end the run. */
+static bool publish_agents(struct run *run)
+{
+    const struct buffer *publications = &run->team.publications;
+    for (size_t index = 0; index < BUFFER_COUNT(publications, struct team_publication); index++) {
+        const struct team_publication *publication = &BUFFER_ITEMS(publications, struct team_publication)[index];
+        if (!cli_publish_agent(run->invocation, publication->name, publication->description))
+            return false;
+    }
+    emit_boolean(&run->invocation->params, "endWhenIdle", true);
+    return invoke(run->invocation, "session.limit");
+}
+
+static bool start_team(struct run *run)
+{
+    return seed_session(run) && add_remotes(run) && spawn_team(run) &&
+           (!run->team.publications.size || publish_agents(run));
+}
+
 /* A lone agent's collected files are its whole result, so its workspace goes, unless a branch was asked for too. */
 static bool hand_over(struct run *run)
 {
@@ -191,11 +210,9 @@ static bool run_run(struct invocation *invocation)
 {
     struct run run = { .invocation = invocation };
     struct timeline timeline = { .invocation = invocation };
-    bool succeeded =
-        prepare(&run) && own_session_open(&run.own, invocation, run.projects.session) && limit_session(&run) &&
-        projects_import(invocation, &run.projects) &&
-        (run.spawn.size ? run_command(&run)
-                        : seed_session(&run) && add_remotes(&run) && spawn_team(&run) && timeline_follow(&timeline));
+    bool succeeded = prepare(&run) && own_session_open(&run.own, invocation, run.projects.session) &&
+                     limit_session(&run) && projects_import(invocation, &run.projects) &&
+                     (run.spawn.size ? run_command(&run) : start_team(&run) && timeline_follow(&timeline));
     if (run.own.is_open)
         succeeded = clean_up(&run, &timeline, succeeded);
     own_session_leave(&run.own, invocation);

@@ -191,12 +191,25 @@ static bool read_remote(struct reader *reader, const struct item *entry)
     return true;
 }
 
+static bool add_publication(struct reader *reader, const struct node *description, const char *name,
+                            struct number count)
+{
+    if (description->kind != NODE_SCALAR || node_is_null(description))
+        return REFUSE(reader, description, "publish takes the description for the agent's card");
+    if (count.given)
+        return REFUSE(reader, description, "a published agent cannot have a count");
+    struct team_publication publication = { name, description->text.data };
+    BUFFER_PUSH(&reader->team->publications, publication);
+    return true;
+}
+
 static bool read_agent(struct reader *reader, const struct item *entry, const struct flags *shared)
 {
     const struct node *node = entry->value;
     const char *name = entry->key ? entry->key->text.data : NULL;
     struct words command = { 0 };
     struct flags own = { 0 };
+    const struct node *description = NULL;
     if (node->kind != NODE_MAPPING)
         return REFUSE(reader, entry->key ?: node, "an agent takes lines such as `command: ...`");
     for (const struct item *item = node->items; item < node->items + node->count; item++)
@@ -205,8 +218,10 @@ static bool read_agent(struct reader *reader, const struct item *entry, const st
     for (const struct item *item = node->items; item < node->items + node->count; item++) {
         if (key_is(item, "name") && !entry->key)
             name = item->value->text.size ? item->value->text.data : NULL;
+        else if (key_is(item, "publish"))
+            description = item->value;
         else if (key_is(item, "command") ? !read_command(reader, item->value, &command)
-                                         : !read_setting(reader, item, &own, ", command, a2a"))
+                                         : !read_setting(reader, item, &own, ", command, publish, a2a"))
             return false;
     }
     struct flags flags = overlay(shared, &own, reader->arena);
@@ -214,7 +229,8 @@ static bool read_agent(struct reader *reader, const struct item *entry, const st
     /* What the team's models share is not for a member that is a plain command. */
     if (command.count && !own.agent.adapter)
         flags.agent = own.agent;
-    return add_agent(reader, entry->key ?: node, name, command, flags);
+    return add_agent(reader, entry->key ?: node, name, command, flags) &&
+           (!description || add_publication(reader, description, name, flags.count));
 }
 
 static bool read_tasks(struct reader *reader, const struct node *node, struct task_list *tasks)
@@ -332,6 +348,7 @@ void team_fini(struct team *team)
         task_list_fini(&BUFFER_ITEMS(&team->queues, struct team_queue)[index].tasks);
     buffer_fini(&team->queues);
     buffer_fini(&team->remotes);
+    buffer_fini(&team->publications);
     buffer_fini(&team->agents);
     buffer_fini(&team->agent_nodes);
 }

@@ -16,11 +16,16 @@ struct team_remote {
     const struct node *place;
 };
 
+struct team_publication {
+    const char *name, *description;
+};
+
 struct team {
     struct document document;
     struct buffer agents;       /* A JSON array, for session.spawnTeam. */
     struct buffer agent_nodes;  /* Of const struct node *: where each of them is in the file. */
     struct buffer remotes;      /* Of struct team_remote. */
+    struct buffer publications; /* Of struct team_publication. */
     const struct node *context; /* A mapping, or NULL. */
     struct buffer queues;       /* Of struct team_queue. */
     struct agent_flags limits;  /* The session's. */

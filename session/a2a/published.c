@@ -1,5 +1,7 @@
 #include "session/a2a/published.h"
 
+#include <inttypes.h>
+
 #include "common/clock.h"
 #include "common/emit.h"
 #include "common/fields.h"
@@ -285,6 +287,10 @@ static void emit_kept_message(struct json message, struct slice task_id, struct 
 /* These two pass the letter on, and complete the step that keeps it. */
 static bool open_task(struct session *session, struct letter *letter, struct record *step, struct error *error)
 {
+    /* Outsiders must not be able to take the seats that the team needs for its own agents. */
+    uint64_t open_max = session->limits->agents / 2;
+    if (session->a2a->open_count >= open_max)
+        return fail(error, STATUS_LIMIT_REACHED, "%" PRIu64 " tasks are open, which is the limit", open_max);
     struct member *caller = member_register(session, letter->from, SLICE(A2A_CALLER), error);
     step->id = caller ? question_ask(session, letter, error) : 0;
     if (caller && !step->id)

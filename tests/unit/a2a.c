@@ -73,6 +73,9 @@ Test(a2a, a_refused_task_leaves_nothing_behind)
     publish();
     cr_assert(send_to("first", false));
     ASSERT_REFUSED(send_to("second", false), STATUS_MAILBOX_FULL);
+    limits.agents = 3;
+    ASSERT_REFUSED(send_to("second", false), STATUS_LIMIT_REACHED);
+    ASSERT_HOLDS(refusal.text, "tasks are open");
     cr_assert(!member_find(live, SLICE("second")) && !a2a_task_find(live, SLICE("second")));
     restart();
 }

@@ -396,3 +396,15 @@ class Driven(Published, TurnCase):
         task = self.rpc("SendMessage", message=message("sh echo sunny", taskId=task["id"]))["result"]["task"]
         self.assertEqual((state_of(task), task["artifacts"][0]["parts"]), ("COMPLETED", [{"text": "sunny"}]))
         self.await_state("bob", "idle")
+
+    def test_a_team_file_publishes_an_agent_which_idleness_does_not_end(self):
+        team = "agents:\n  bob: {agent: mock, publish: Runs commands%s}\n"
+        refused = self.shoal("run", self.write("team.yaml", team % ", count: 2"), code=2)
+        self.assertIn("team.yaml:2: a published agent cannot", refused.stderr)
+        run = self.launch(SHOAL, "run", self.write("team.yaml", team % ""), "--session", "run")
+        self.assertIn("/a2a/run/bob/", run.stderr.readline())
+        self.token = self.shoal_json("a2a publish", "bob", "--session", "run")["token"]
+        for line in ("sh echo one", "sh shoal-agent complete; echo done"):
+            response = self.open("POST", "/a2a/run/bob/message:send", {"message": message(line)}).getresponse()
+            self.assertEqual(state_of(json.load(response)["task"]), "COMPLETED")
+        self.assertNotIn(self.token, self.conclude(run).stdout)
