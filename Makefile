@@ -58,6 +58,9 @@ $(OUT)/fuzz/objects/%.o: %.c
 
 $(call hosted,broker/agentbox/routes.c): docs/openapi.json
 
+$(call hosted,session/harness/tools/capsule.c): session/harness/tools/capsule.js
+$(call hosted,session/harness/tools/capsule.c): private HOSTED += -fno-lto
+
 # The web console's files are assembled into this object. Its folders are prerequisites so that a removal counts too.
 CONSOLE := $(sort $(shell find broker/console -name '*.html' -o -name '*.css' -o -name '*.js' -o -name '*.svg'))
 $(call hosted,broker/doors/console.c): $(CONSOLE) $(dir $(CONSOLE))

@@ -4,7 +4,7 @@
 #include "broker/broker.h"
 #include "common/actor.h"
 
-#define ACTOR_KINDS "provider,workspace,webhook,harness"
+#define ACTOR_KINDS "provider,workspace,webhook,harness,task"
 
 /* NULL if there is no such kind. */
 const struct actor_kind *actor_kind_find(struct slice name);

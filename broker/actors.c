@@ -115,6 +115,7 @@ void actors_free(struct broker *broker)
     TABLE_EACH (struct actor, actor, &broker->actors) {
         slice_free(&actor->entry.key);
         slice_free(&actor->methods);
+        slice_free(&actor->tools);
         free(actor);
     }
     table_fini(&broker->actors);

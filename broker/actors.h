@@ -15,6 +15,7 @@ struct actor {
     struct table_entry entry; /* Owns the kind. */
     uint32_t connection_id;   /* 0 while detached. */
     struct slice methods;     /* JSON: the names it announced. */
+    struct slice tools;       /* JSON: what a host of tools said of them. */
     struct link queued;       /* Jobs it has not fetched. */
     struct link waiting;      /* Its parked calls. */
 };

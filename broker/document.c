@@ -226,11 +226,18 @@ static void join_surrogates(struct slice json, struct buffer *out)
 
 bool document_load(struct document *document, const char *path, struct arena *arena, struct error *error)
 {
+    BUFFER_AUTO struct buffer content = { 0 };
     *document = (struct document){ .path = path, .arena = arena };
-    BUFFER_AUTO struct buffer content = { 0 }, joined = { 0 };
-    if (!file_read(AT_FDCWD, path, FILE_SIZE_MAX, &content, error))
-        return false;
-    struct loader loader = { .document = document, .text = buffer_slice(&content), .error = error };
+    return file_read(AT_FDCWD, path, FILE_SIZE_MAX, &content, error) &&
+           document_read(document, path, buffer_slice(&content), arena, error);
+}
+
+bool document_read(struct document *document, const char *name, struct slice text, struct arena *arena,
+                   struct error *error)
+{
+    *document = (struct document){ .path = name, .arena = arena };
+    BUFFER_AUTO struct buffer joined = { 0 };
+    struct loader loader = { .document = document, .text = text, .error = error };
     struct json json;
     if (scan_document(utf8_skip_mark(loader.text), &json) == SCAN_FINE) {
         join_surrogates(loader.text, &joined);

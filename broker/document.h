@@ -31,6 +31,9 @@ struct document {
 
 /* Aliases and merge keys are resolved, and a repeated key is an error. An empty file gives a null scalar. */
 bool document_load(struct document *document, const char *path, struct arena *arena, struct error *error);
+/* The same for a text. `name` stands for the path in errors. */
+bool document_read(struct document *document, const char *name, struct slice text, struct arena *arena,
+                   struct error *error);
 /* Puts "PATH:LINE: " before the error, and returns false. */
 bool document_blame(const struct document *document, const struct node *node, struct error *error);
 #define document_fail(document, node, error, ...)                                                                      \

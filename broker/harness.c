@@ -1,9 +1,11 @@
 #include "broker/harness.h"
 
 #include "broker/actors.h"
+#include "broker/task_actor.h"
 #include "common/emit.h"
 #include "session/harness/harness_actor.h"
 #include "session/harness/settings.h"
+#include "session/harness/supervisor/toolbox.h"
 
 /* By itself, so that an error can name its line. */
 static bool check_item(const struct document *document, const struct item *item, struct error *error)
@@ -14,7 +16,10 @@ static bool check_item(const struct document *document, const struct item *item,
     struct json section;
     node_emit(&(struct node){ NODE_MAPPING, .items = &(struct item){ item->key, item->value }, .count = 1 }, &text);
     scan_document(buffer_slice(&text), &section);
-    return harness_settings_read(section, &settings, &arena, error) || document_blame(document, item->key, error);
+    if (!harness_settings_read(section, &settings, &arena, error) ||
+        !toolbox_check_configuration(settings.tools, error))
+        return document_blame(document, item->key, error);
+    return !settings.tools.kind || task_check_settings(document, item->value, error);
 }
 
 bool harness_configure(const struct document *document, const struct node *mapping, struct slice *section,
@@ -93,10 +98,11 @@ bool harness_admit_for(struct peer *peer, struct json caller, struct error *erro
     ARENA_AUTO struct arena arena = { 0 };
     struct slice session_id = scan_string(scan_get(caller, "sessionId"), &arena);
     bool is_harness = peer->credential == CREDENTIAL_ACTOR && !peer->room &&
-                      peer->connection_id == actor_get(peer->broker, SLICE(HARNESS_ACTOR))->connection_id;
+                      (peer->connection_id == actor_get(peer->broker, SLICE(HARNESS_ACTOR))->connection_id ||
+                       peer->connection_id == actor_get(peer->broker, SLICE(TASK_ACTOR))->connection_id);
     peer_leave(peer);
     if (!is_harness)
-        return fail(error, STATUS_FORBIDDEN, "only the attached harness actor may act for another");
+        return fail(error, STATUS_FORBIDDEN, "only the attached harness and task actors may act for another");
     if (!session_id.data) {
         peer->credential = CREDENTIAL_API_KEY;
         return true;

@@ -1,6 +1,6 @@
 #include "broker/peer.h"
 
-#include "broker/call.h"
+#include "broker/actors.h"
 #include "broker/delivery.h"
 #include "broker/feed.h"
 #include "broker/reply.h"
@@ -61,6 +61,8 @@ void peer_fini(struct peer *peer)
 {
     peer->is_closing = true;
     peer_leave(peer);
+    if (peer->door->is_socket && peer->connection_id)
+        actors_detach(peer->broker, peer->connection_id);
     outbox_fini(&peer->outbox);
     struct link *links[] = { &peer->flushing, &peer->holding, &peer->throttled, &peer->timed };
     for (size_t index = 0; index < COUNT_OF(links); index++)

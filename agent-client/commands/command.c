@@ -67,7 +67,8 @@ static bool send_params(struct invocation *invocation, struct request request, b
     request.params = buffer_slice(&invocation->params);
     bool succeeded;
     do
-        succeeded = client_call(&invocation->client, &request, &invocation->result);
+        succeeded = invocation->carry ? invocation->carry(invocation, &request)
+                                      : client_call(&invocation->client, &request, &invocation->result);
     while (succeeded && is_final && !is_final(invocation->result) && clock_left_ms(request.until_ms));
     empty_params(invocation);
     return succeeded;
@@ -87,7 +88,7 @@ bool invoke_patiently(struct invocation *invocation, const char *method)
 {
     uint64_t *patience_ms = &invocation->client.options.patience_ms, before_ms = *patience_ms;
     /* The long patience is for the answer, not for a broker that is away. */
-    if (!client_connect(&invocation->client))
+    if (!invocation->carry && !client_connect(&invocation->client))
         return false;
     *patience_ms = greater(before_ms, LONG_PATIENCE_MS);
     bool succeeded = invoke_once(invocation, method);

@@ -54,6 +54,8 @@ struct invocation {
     struct client client; /* Its error is the invocation's. */
     struct buffer params; /* An open object, for the next call. */
     struct json result;
+    /* Optional. Makes the calls in place of the client, for a command's code that runs within an actor. */
+    bool (*carry)(struct invocation *invocation, const struct request *request);
     int exit_code; /* For a command that ran, but has bad news. */
 };
 

@@ -58,7 +58,7 @@ static bool connect_follower(struct invocation *invocation, struct follower *fol
 
 bool spawn_invoke(struct invocation *invocation, const char *method)
 {
-    if (!strstr(buffer_text(&invocation->params), "\"image\":"))
+    if (invocation->carry || !strstr(buffer_text(&invocation->params), "\"image\":"))
         return invoke_patiently(invocation, method);
     struct follower follower = { .client.wire = NO_WIRE };
     DESCRIPTOR_AUTO int done = eventfd(0, EFD_CLOEXEC);

@@ -11,7 +11,8 @@ static const struct program program = {
                 "Exit codes: 0, 1 for failure, 2 for misuse, 124 for a timeout.",
     .tables = (const struct command *const[]){ run_commands, task_commands, broker_commands, top_commands, agent_commands, mail_commands,
                                                context_commands, queue_commands, log_commands, session_commands, invite_commands,
-                                               sandbox_commands, skill_commands, a2a_commands, workspace_commands, workspace_host_commands, NULL },
+                                               sandbox_commands, skill_commands, tool_commands,
+                                               a2a_commands, workspace_commands, workspace_host_commands, NULL },
     .common_options = OPTIONS(
         { "session", "ID", OPTION_TEXT, FLAG_AT(session), "the session (SHOAL_SESSION)", 's' },
         { "as", "NAME", OPTION_TEXT, FLAG_AT(as), "act as this agent, not as the orchestrator" },

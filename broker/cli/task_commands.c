@@ -7,6 +7,7 @@
 
 enum {
     EXIT_NOT_STARTED = 125,
+    OUTPUT_KEPT_MAX = 16 << 20,
     PROBE_TIMEOUT_MAX_MS = 50 * 60 * 1000,
 };
 
@@ -125,21 +126,6 @@ static bool prepare(struct task_run *run)
     return take_config(request, flags->common, arena, error) && check_request(request, error);
 }
 
-/* Sets the exit code too, which is the task's own where it has one. */
-static bool judge_ending(struct task_run *run)
-{
-    struct invocation *invocation = run->invocation;
-    struct json end = run->completion, signal = scan_get(end, "signal");
-    if (scan_string_is(scan_get(end, "status"), SLICE("success")))
-        return true;
-    bool has_timed_out = scan_string_is(scan_get(end, "reason"), SLICE("timed_out"));
-    int code = (int)(signal.kind ? 128 + scan_number(signal) : scan_number(scan_get(end, "exitCode")));
-    const char *summary = member_text(end, "summary", &invocation->arena);
-    invocation->exit_code = has_timed_out ? EXIT_TIMEOUT : code ?: EXIT_FAILED;
-    return fail(error_of(invocation), STATUS_FAILED, "the task failed (%s)%s%s",
-                describe_reason(end, &invocation->arena), *summary ? ": " : "", summary);
-}
-
 static bool carry_out(struct task_run *run)
 {
     struct invocation *invocation = run->invocation;
@@ -149,7 +135,7 @@ static bool carry_out(struct task_run *run)
                      projects_deliver(run->invocation, &run->projects) && task_gather(run);
     own_session_leave(&run->own, run->invocation);
     if (is_followed)
-        return is_closed && (!run->name || judge_ending(run));
+        return is_closed && (!run->name || task_judge_ending(run));
     *error_of(invocation) = cause;
     if (!run->name && !run->is_preflight_only && cause.status != STATUS_INTERRUPTED)
         invocation->exit_code = EXIT_NOT_STARTED;
@@ -171,13 +157,10 @@ static bool conclude(struct task_run *run, bool has_succeeded)
 
 static bool run_task(struct invocation *invocation)
 {
-    struct task_run run = { invocation, .is_preflight_only = strcmp(invocation->command->name, "task preflight") == 0 };
+    struct task_run run = { invocation, .is_preflight_only = strcmp(invocation->command->name, "task preflight") == 0,
+                            .output_kept_max = OUTPUT_KEPT_MAX };
     bool has_succeeded = prepare(&run) && conclude(&run, carry_out(&run));
-    struct buffer *buffers[] = { &run.request.candidates, &run.request.catalog, &run.request.probes,
-                                 &run.projects.list,      &run.checks,          &run.output.kept,
-                                 &run.errors.kept };
-    for (size_t index = 0; index < COUNT_OF(buffers); index++)
-        buffer_fini(buffers[index]);
+    task_run_fini(&run);
     return has_succeeded;
 }
 

@@ -264,17 +264,22 @@ static bool read_preflight(struct task_reader *reader, const struct node *node, 
         request);
 }
 
-bool task_file_load(struct task_request *request, const char *path, struct arena *arena, struct error *error)
+bool task_file_read(struct task_request *request, const struct document *document, struct error *error)
 {
     const struct key *keys =
         KEYS({ "task", read_task }, { "workspace", key_read_text, IN_REQUEST(workspace.source) },
              { "providers", read_candidates, IN_REQUEST(candidates) }, { "imageCatalog", read_catalog },
              { "consistency", read_consistency }, { "preflight", read_preflight },
              { "runId", key_read_text, IN_REQUEST(run_id) }, { "destroySandbox", read_destroy });
-    struct task_reader reader = { request, .arena = arena, .error = error, .key = "a task file" };
+    struct task_reader reader = { request, *document, document->arena, error, "a task file" };
+    return key_read_mapping(&reader, document->root, keys, request);
+}
+
+bool task_file_load(struct task_request *request, const char *path, struct arena *arena, struct error *error)
+{
+    struct document document;
     request->base = dirname(arena_text(arena, slice_of(path)));
-    if (document_load(&reader.document, path, arena, error) &&
-        key_read_mapping(&reader, reader.document.root, keys, request))
+    if (document_load(&document, path, arena, error) && task_file_read(request, &document, error))
         return true;
     error->status = STATUS_INVALID_PARAMS;
     return false;

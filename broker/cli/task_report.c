@@ -172,15 +172,20 @@ static void emit_run(const struct task_run *run, const char *failure, struct buf
     emit_close(out, '}');
 }
 
+void task_emit_json(const struct task_run *run, const char *failure, struct buffer *out)
+{
+    (run->is_preflight_only ? emit_preflight : emit_run)(run, failure, out);
+    emit_open(out, "providers", '[');
+    for (size_t index = 0; index < run->verdict_count; index++)
+        emit_verdict(&run->verdicts[index], NULL, out);
+    emit_close(out, ']');
+}
+
 void task_print_json(const struct task_run *run, const char *failure)
 {
     BUFFER_AUTO struct buffer out = { 0 };
     emit_open(&out, NULL, '{');
-    (run->is_preflight_only ? emit_preflight : emit_run)(run, failure, &out);
-    emit_open(&out, "providers", '[');
-    for (size_t index = 0; index < run->verdict_count; index++)
-        emit_verdict(&run->verdicts[index], NULL, &out);
-    emit_close(&out, ']');
+    task_emit_json(run, failure, &out);
     emit_close(&out, '}');
     print_json((struct json){ buffer_slice(&out), KIND_OBJECT });
 }

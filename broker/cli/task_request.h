@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent-client/commands/command.h"
+#include "broker/document.h"
 #include "providers/scheduler/selection.h"
 
 struct task_request {
@@ -16,6 +17,7 @@ struct task_request {
     struct buffer probes; /* Of struct probe. */
 };
 
+bool task_file_read(struct task_request *request, const struct document *document, struct error *error);
 bool task_file_load(struct task_request *request, const char *path, struct arena *arena, struct error *error);
 /* An image that is written as a path becomes the real one, if it is there. */
 const char *task_resolve_image(const char *image, const char *base, struct arena *arena);

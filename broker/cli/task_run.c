@@ -7,10 +7,6 @@
 #include "agent-client/commands/print.h"
 #include "agent-client/commands/spawning.h"
 
-enum {
-    OUTPUT_KEPT_MAX = 16 << 20,
-};
-
 static void add_workspace(const struct task_request *request, struct buffer *params)
 {
     emit_open(params, "workspace", '{');
@@ -59,7 +55,7 @@ static bool keep_output(void *context, int descriptor, struct slice bytes)
 {
     struct task_run *run = context;
     struct task_output *output = descriptor == STDOUT_FILENO ? &run->output : &run->errors;
-    struct slice kept = slice_head(bytes, OUTPUT_KEPT_MAX - output->kept.size);
+    struct slice kept = slice_head(bytes, run->output_kept_max - output->kept.size);
     buffer_append(&output->kept, kept);
     output->omitted_bytes += bytes.size - kept.size;
     return true;
@@ -145,4 +141,27 @@ bool task_gather(struct task_run *run)
 {
     return !run->name || (find_completion(run) && (!run->invocation->flags.json || !run->request.workspace.source ||
                                                    (find_sync(run) && find_checkpoints(run))));
+}
+
+bool task_judge_ending(struct task_run *run)
+{
+    struct invocation *invocation = run->invocation;
+    struct json end = run->completion, signal = scan_get(end, "signal");
+    if (scan_string_is(scan_get(end, "status"), SLICE("success")))
+        return true;
+    bool has_timed_out = scan_string_is(scan_get(end, "reason"), SLICE("timed_out"));
+    int code = (int)(signal.kind ? 128 + scan_number(signal) : scan_number(scan_get(end, "exitCode")));
+    const char *summary = member_text(end, "summary", &invocation->arena);
+    invocation->exit_code = has_timed_out ? EXIT_TIMEOUT : code ?: EXIT_FAILED;
+    return fail(error_of(invocation), STATUS_FAILED, "the task failed (%s)%s%s",
+                describe_reason(end, &invocation->arena), *summary ? ": " : "", summary);
+}
+
+void task_run_fini(struct task_run *run)
+{
+    struct buffer *buffers[] = { &run->request.candidates, &run->request.catalog, &run->request.probes,
+                                 &run->projects.list,      &run->checks,          &run->output.kept,
+                                 &run->errors.kept };
+    for (size_t index = 0; index < COUNT_OF(buffers); index++)
+        buffer_fini(buffers[index]);
 }

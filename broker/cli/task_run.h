@@ -20,6 +20,7 @@ struct task_run {
     struct invocation *invocation;
     struct task_request request;
     bool is_preflight_only;
+    size_t output_kept_max; /* Of each stream. */
 
     struct projects projects; /* It has the session's id too. */
     struct own_session own;
@@ -47,8 +48,12 @@ void task_add_config(struct invocation *invocation, struct json config);
 bool task_schedule(struct task_run *run);
 /* Once the session is closed: finds out how the task ended, and what became of its files. */
 bool task_gather(struct task_run *run);
+/* Whether the task succeeded. Sets the exit code too, which is the task's own where it has one. */
+bool task_judge_ending(struct task_run *run);
+void task_run_fini(struct task_run *run);
 
 /* For people: the checks that matter and the verdicts. */
 void task_print_choice(const struct task_run *run);
-/* `failure` is NULL if all went well. */
+/* Into an open object, or to standard output. `failure` is NULL if all went well. */
+void task_emit_json(const struct task_run *run, const char *failure, struct buffer *out);
 void task_print_json(const struct task_run *run, const char *failure);

@@ -3,6 +3,8 @@
 #include "common/emit.h"
 #include "session/harness/a2a_client.h"
 #include "session/harness/job.h"
+#include "session/harness/supervisor/jobs.h"
+#include "session/harness/supervisor/supervisor.h"
 
 static bool run_describe(struct actor_job *job)
 {
@@ -17,7 +19,7 @@ static bool run_describe(struct actor_job *job)
 
 static bool run_recover(struct actor_job *job)
 {
-    return true;
+    return runs_recover(job);
 }
 
 static const struct actor_method own_jobs[] = {
@@ -26,5 +28,5 @@ static const struct actor_method own_jobs[] = {
     { 0 },
 };
 
-const struct actor_kind harness_actor = { HARNESS_ACTOR,
-                                          (const struct actor_method *const[]){ own_jobs, a2a_client_jobs, NULL } };
+const struct actor_kind harness_actor = { HARNESS_ACTOR, (const struct actor_method *const[]){
+                                                             own_jobs, tool_jobs, a2a_client_jobs, NULL } };

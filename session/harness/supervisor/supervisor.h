@@ -12,6 +12,7 @@
 /* `type` is state, checkpoint, approval, audit or capsule. Everything is borrowed for the callback. */
 struct run_event {
     const char *type, *label, *detail;
+    uint64_t question_id; /* With approval.requested. */
 };
 
 /* Strings are copied. Only `toolbox` and `model` are required. */
@@ -21,7 +22,7 @@ struct run_plan {
     const char *session_id; /* In whose inbox approvals are asked for. Without one, they are refused. */
     const char *id;         /* From run_new_id, for a caller that needs it beforehand. */
     const char *workspace;  /* For the run's files. */
-    const char *project;    /* The workspace that sandbox.python works on; by default `workspace`. */
+    const char *project;    /* The workspace that tools work on, and that gets the checkpoint; by default the same. */
     struct slice input;     /* JSON. */
     bool is_public;         /* Also keeps /runs/RUN/request.json and assistant.md, and /runs/index.jsonl. */
     void (*on_event)(void *context, const struct run_event *event);
@@ -29,6 +30,8 @@ struct run_plan {
 };
 
 const char *run_new_id(struct arena *arena);
+/* /agents/AGENT, with any name made one safe segment. */
+const char *agent_directory(const char *agent, struct arena *arena);
 
 /*
  * Stores the state, makes the checkpoint and stores the input, with the events run.started and checkpoint.created. On

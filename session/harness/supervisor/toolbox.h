@@ -34,6 +34,8 @@ struct tool {
     /* Runs only once policy and approval allow it. A failure sets the job's error. */
     bool (*run)(struct tool_use *use);
     void *context;
+    /* Optional, ending with NULL: kinds that it always requires. It is not listed without a grant of each. */
+    const char *const *kinds;
     /* Filled in by the toolbox: the name in the alphabet that model APIs allow, such as sandbox_python. */
     const char *function_name;
 };
@@ -53,6 +55,8 @@ bool toolbox_add(struct toolbox *box, const struct tool *tool, struct error *err
  * It asks the hosts and servers; one that cannot be reached is left out, with a warning in the log.
  */
 bool toolbox_list(struct toolbox *box, struct actor_job *job, struct buffer *tools);
+/* Whether a rule would hold a use back for approval. `requirements` is as in a use, or NULL for none. */
+bool toolbox_wants_approval(const struct toolbox *box, const char *tool, const struct buffer *requirements);
 
 static inline void tool_require(struct tool_use *use, struct requirement requirement)
 {
