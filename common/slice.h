@@ -98,12 +98,16 @@ static inline struct slice slice_split(struct slice *rest, char separator)
     return piece;
 }
 
-/* Without the spaces, tabs and line ends around it. */
+static inline bool is_white_space(char byte)
+{
+    return byte == ' ' || byte == '\t' || byte == '\r' || byte == '\n';
+}
+
 static inline struct slice slice_trimmed(struct slice slice)
 {
-    while (slice.size && memchr(" \t\r\n", slice.data[0], 4))
+    while (slice.size && is_white_space(slice.data[0]))
         slice = slice_after(slice, 1);
-    while (slice.size && memchr(" \t\r\n", slice.data[slice.size - 1], 4))
+    while (slice.size && is_white_space(slice.data[slice.size - 1]))
         slice.size--;
     return slice;
 }

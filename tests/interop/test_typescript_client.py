@@ -4,6 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
+from agentbox_case import SCRIPTED_CLAUDE
 from client_case import ClientCase
 from harness import ROOT
 
@@ -24,9 +25,17 @@ class TypeScript(ClientCase):
 
     def run_scenarios(self, node, app):
         relay = self.lose_replies("message.send", "message.recv", "context.set")
-        environment = {**self.environment, "RELAY_URL": relay, "DIRECT_URL": self.broker.url}
-        script = shutil.copy(HERE / "typescript_client.js", app)
-        process = self.launch(node, script, env=environment)
+        self.run_script(node, shutil.copy(HERE / "typescript_client.js", app), RELAY_URL=relay)
+
+    def run_agentbox_scenarios(self, node, app):
+        self.write_program("bin/claude", SCRIPTED_CLAUDE)
+        path = f"{self.directory}/bin:{self.broker.environment['PATH']}"
+        self.broker.environment.update(PATH=path, API_KEY="a-second-key", ANTHROPIC_BASE_URL="http://127.0.0.1:9")
+        self.broker.crash()
+        self.run_script(node, shutil.copy(HERE / "agentbox_client.js", app), API_KEY="a-second-key")
+
+    def run_script(self, node, script, **variables):
+        process = self.launch(node, script, env={**self.environment, "DIRECT_URL": self.broker.url, **variables})
         lines = []
         for line in process.stdout:
             lines.append(line)
@@ -42,3 +51,5 @@ class TypeScript(ClientCase):
             self.run_documented_example("js", "mjs", node)
         with self.subTest("scenarios"):
             self.run_scenarios(node, app)
+        with self.subTest("AgentBox's surface"):
+            self.run_agentbox_scenarios(node, app)
