@@ -1,6 +1,7 @@
 /* shoal-agent: what an agent uses to reach its team. It is also the monitor and the supervisor of a sandbox. */
 #include "agent-client/commands/print.h"
 #include "agent-client/commands/work.h"
+#include "agent-client/remote/remote.h"
 #include "agent-client/sandbox/channel.h"
 #include "agent-client/sandbox/sidecar.h"
 
@@ -55,5 +56,7 @@ int main(int count, const char **words)
         return supervisor_main((struct words){ words + 2, (size_t)count - 2 });
     if (count > 1 && strcmp(words[1], "sidecar") == 0)
         return sidecar_main((struct words){ words + 2, (size_t)count - 2 });
+    if (remote_main && count > 1 && strcmp(words[1], "remote") == 0)
+        return remote_main((struct words){ words + 2, (size_t)count - 2 });
     return program_run(&program, (struct words){ words + 1, (size_t)count - 1 });
 }

@@ -37,6 +37,7 @@ static void describe_start(struct room *room, const struct member *member, struc
     if (!is_reserved(room->id))
         emit_text(params, "token", keyring_agent_token(&broker->keyring, room->session, member).text);
     emit_text(params, "url", broker->url);
+    emit_string_if(params, "publicUrl", slice_of(broker->settings.public_url));
     emit_boolean(params, "isSubAgent", member->parent.size);
     emit_number(params, "logBytes", broker->settings.log_bytes.value);
     emit_number_if(params, "deadline", member->deadline_ms);

@@ -11,6 +11,8 @@
 
 const struct option_row settings_rows[] = {
     { "listen", "HOST:PORT", OPTION_TEXT, AT(listen), "TCP address; port 0 picks one (127.0.0.1:7462)" },
+    { "public-url", "URL", OPTION_TEXT, AT(public_url),
+      "the https:// URL at which hosted sandboxes can reach the broker" },
     { "data-dir", "DIR", OPTION_TEXT, AT(data_dir), "keys, store and sandboxes (~/.local/state/shoal)" },
     { "redis", "URL", OPTION_TEXT, AT(redis), "use this Redis instead of starting a private one" },
     { "durability", "MODE", OPTION_TEXT, AT(durability_name), "always, everysec or off (always)" },
@@ -156,6 +158,15 @@ static bool check_actors(const struct settings *settings, struct error *error)
     return true;
 }
 
+/* Tokens travel there, so it has to be TLS. */
+static bool check_public_url(const char *url, struct error *error)
+{
+    return !url ||
+           (slice_starts_with(slice_of(url), SLICE("https://")) && strcspn(url + strlen("https://"), "/:") &&
+            scan_is_plain(slice_of(url)) && !strpbrk(url, " @?#")) ||
+           fail(error, STATUS_INVALID_PARAMS, "public-url must be of the form https://HOST[:PORT][/PATH]");
+}
+
 bool settings_resolve(struct settings *settings, struct arena *arena, struct error *error)
 {
     if (settings->config && !read_file(settings, arena, error))
@@ -164,5 +175,6 @@ bool settings_resolve(struct settings *settings, struct arena *arena, struct err
         return false;
     settings->listen = settings->listen ?: variable("SERVER_ADDR") ?: "127.0.0.1:7462";
     settings->actors = settings->actors ?: ACTOR_KINDS;
-    return resolve_numbers(settings, error) && resolve_durability(settings, error) && check_actors(settings, error);
+    return resolve_numbers(settings, error) && resolve_durability(settings, error) &&
+           check_public_url(settings->public_url, error) && check_actors(settings, error);
 }

@@ -8,7 +8,8 @@
 
 /* In the data directory. Sandboxes are shown the socket's own directory, and nothing else of it. */
 #define BROKER_SOCKET_DIRECTORY "run"
-#define BROKER_SOCKET BROKER_SOCKET_DIRECTORY "/broker.sock"
+#define BROKER_SOCKET_NAME "broker.sock"
+#define BROKER_SOCKET BROKER_SOCKET_DIRECTORY "/" BROKER_SOCKET_NAME
 
 /* The reserved session of the sandboxes that are in no other, which also has the events of volumes and snapshots. */
 #define STANDALONE_SESSION "@sandboxes"

@@ -207,7 +207,7 @@ bool sandbox_start(const struct sandbox *sandbox, const struct order *order, str
     const struct provider *provider = order->provider;
     if (sandbox_was_started(sandbox))
         return !provider->start || sandbox_await_end(sandbox, 0) ||
-               (provider->start(sandbox, error) && sync_fill(sandbox, order, error));
+               (provider->start(sandbox, order, error) && sync_fill(sandbox, order, error));
     struct launch launch = { sandbox->arena,
                              sandbox,
                              order,
@@ -224,7 +224,8 @@ bool sandbox_start(const struct sandbox *sandbox, const struct order *order, str
         descriptor_close(&launch.descriptors[index]);
     buffer_fini(&launch.shown);
     buffer_fini(&launch.forwards);
-    return is_watched && (!provider->start || (provider->start(sandbox, error) && sync_fill(sandbox, order, error))) &&
+    return is_watched &&
+           (!provider->start || (provider->start(sandbox, order, error) && sync_fill(sandbox, order, error))) &&
            await_start(sandbox, started, error);
 }
 

@@ -13,8 +13,9 @@ struct order {
     const struct provider *provider;
     struct plan plan;
     uint64_t log_bytes, deadline_ms, idle_ms;
-    bool refuses_links;    /* An agent has had the chance to put a link in a mount's path. */
-    struct actor_job *job; /* NULL in a trial. */
+    bool refuses_links;     /* An agent has had the chance to put a link in a mount's path. */
+    struct actor_job *job;  /* NULL in a trial. */
+    const char *public_url; /* At which another machine can reach the broker; or NULL. */
 };
 
 /* A path of the host's, or a volume, as the sandbox is to see it. */

@@ -11,9 +11,6 @@
 #include "providers/credentials.h"
 #include "providers/launch.h"
 
-/* In the sandbox's directory, beside the files of its attempts. */
-#define STATE_DIRECTORY "state"
-
 enum {
     SETTINGS_SIZE_MAX = 256 * 1024,
     SHEBANG_SIZE_MAX = 256,
@@ -25,6 +22,11 @@ static const char *const installation_marks[] = { "pyvenv.cfg", "codex-package.j
 static const char *driven_text(const struct launch *launch, const char *key)
 {
     return scan_text(scan_get(launch->plan->driven, key), launch->arena);
+}
+
+static bool has_own_programs(const struct launch *launch)
+{
+    return launch->image || launch->order->provider->capabilities & CAN_RUN_REMOTELY;
 }
 
 static const char *real_program(const char *path, struct arena *arena)
@@ -153,7 +155,7 @@ static bool provide_for_sidecar(struct launch *launch, bool is_isolated, struct 
 {
     const char *name = scan_text(scan_get(launch->plan->sidecar, "program"), launch->arena);
     launch_set_variable(launch, PROGRAM_VARIABLE, name);
-    return launch->image || !find_program(launch, name) || provide_program(launch, name, is_isolated, error);
+    return has_own_programs(launch) || !find_program(launch, name) || provide_program(launch, name, is_isolated, error);
 }
 
 bool launch_provide_agent(struct launch *launch, struct error *error)
@@ -172,5 +174,5 @@ bool launch_provide_agent(struct launch *launch, struct error *error)
         words_add(&launch->owned, GUEST_STATE, launch->arena);
     /* In an image, the driver looks for the program on the PATH. */
     return directory_make(state, error) && (!is_isolated || provide_settings(launch, error)) &&
-           (launch->image || provide_program(launch, name, is_isolated, error));
+           (has_own_programs(launch) || provide_program(launch, name, is_isolated, error));
 }

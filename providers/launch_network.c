@@ -17,7 +17,8 @@ enum {
 
 bool launch_has_own_network(const struct launch *launch)
 {
-    return launch->order->provider->capabilities & CAN_ISOLATE && !plan_has_host_network(launch->plan);
+    unsigned capabilities = launch->order->provider->capabilities;
+    return capabilities & CAN_RUN_REMOTELY || (capabilities & CAN_ISOLATE && !plan_has_host_network(launch->plan));
 }
 
 void launch_set_variable(struct launch *launch, const char *name, const char *value)
@@ -43,7 +44,7 @@ static void introduce_broker(struct launch *launch)
     const struct order *order = launch->order;
     const char *url = launch_has_own_network(launch) ? loopback_url(launch, BROKER_PORT) : order->url;
     const char *socket = order->provider->capabilities & CAN_ISOLATE
-                             ? arena_format(launch->arena, GUEST_SOCKETS "%s", strrchr(BROKER_SOCKET, '/'))
+                             ? GUEST_SOCKETS "/" BROKER_SOCKET_NAME
                              : arena_format(launch->arena, "%s/" BROKER_SOCKET, launch->sandbox->data_dir);
     const char *const variables[][2] = {
         { "SHOAL_URL", url },

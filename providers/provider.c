@@ -2,10 +2,14 @@
 
 #include "common/emit.h"
 #include "providers/docker/docker.h"
+#include "providers/e2b/e2b.h"
+#include "providers/fly/fly.h"
 #include "providers/local/local.h"
 #include "providers/process/process.h"
 
-const struct provider *const providers[] = { &local_provider, &docker_provider, &process_provider, NULL };
+const struct provider *const providers[] = {
+    &local_provider, &docker_provider, &process_provider, &e2b_provider, &agent_next_provider, &fly_provider, NULL,
+};
 
 /* In the order of their bits. */
 static const struct {
@@ -22,6 +26,9 @@ static const struct {
     { "exec.user", "more than one user" },
     { "workspace.snapshot", "workspaces" },
     { "workspace.live", "syncing a workspace while the sandbox runs" },
+    { "network.closed", "a closed network, which --allow-host and --network none need" },
+    { "port.public", "public URLs" },
+    { "remote", "running on another machine" },
 };
 
 const struct provider *provider_find(const char *name)
@@ -45,18 +52,36 @@ static unsigned needs_of(const struct plan *plan)
     bool needs_walls = plan->mount_count || plan->image || plan->user || plan->skills.count || plan->hosts.count ||
                        scan_count(scan_get(plan->sidecar, "repositories")) ||
                        (plan->network && !plan_has_host_network(plan));
-    return (needs_walls ? CAN_ISOLATE : 0) | (plan->workspace.name ? CAN_TAKE_WORKSPACE : 0) |
-           (plan->port_count ? CAN_EXPOSE : 0) | (plan->snapshot ? CAN_SNAPSHOT : 0) |
-           (plan->volume_count ? CAN_KEEP_VOLUMES : 0) |
+    bool needs_closing = plan->hosts.count || (plan->network && !plan_has_host_network(plan));
+    return (needs_walls ? CAN_ISOLATE : 0) | (needs_closing ? CAN_CLOSE_NETWORK : 0) |
+           (plan->workspace.name ? CAN_TAKE_WORKSPACE : 0) | (plan->port_count ? CAN_EXPOSE : 0) |
+           (plan->snapshot ? CAN_SNAPSHOT : 0) | (plan->volume_count ? CAN_KEEP_VOLUMES : 0) |
            (resources->millicores || resources->memory_mb || resources->processes ? CAN_LIMIT : 0) |
            (plan->user && strchr(plan->user, ':') ? CAN_SWITCH_USERS : 0);
+}
+
+static bool can_carry_out(const struct provider *provider, const struct plan *plan, struct error *error)
+{
+    return provider_check(provider, needs_of(plan), error) &&
+           (!provider->accepts || provider->accepts(provider, plan, error));
+}
+
+const char *provider_warning(const struct provider *provider, const struct plan *plan, struct arena *arena)
+{
+    bool is_open = (provider->capabilities & (CAN_ISOLATE | CAN_CLOSE_NETWORK)) == CAN_ISOLATE;
+    return is_open && !plan->network
+               ? arena_format(arena,
+                              "it can reach the internet, as the %s provider cannot close a sandbox's network; "
+                              "--network host says that this is meant",
+                              provider->name)
+               : NULL;
 }
 
 const struct provider *provider_choose(const char *name, const struct plan *plan, struct error *error)
 {
     const struct provider *provider = name ? provider_find(name) : providers[0];
     if (provider)
-        return provider_check(provider, needs_of(plan), error) ? provider : NULL;
+        return can_carry_out(provider, plan, error) ? provider : NULL;
     BUFFER_AUTO struct buffer names = { 0 };
     for (const struct provider *const *other = providers; *other; other++)
         buffer_format(&names, "%s%s", names.size ? ", " : "", (*other)->name);

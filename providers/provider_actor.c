@@ -37,6 +37,7 @@ static bool start_attempt(const struct subject *subject, struct json start, stru
                            .idle_ms = number_of(job, "idleMs"),
                            .refuses_links = subject->sandbox.attempt > 1 || scan_is_true(scan_get(start, "isSubAgent")),
                            .job = job };
+    order.public_url = scan_get(start, "publicUrl").kind ? scan_text(scan_get(start, "publicUrl"), arena) : NULL;
     return plan_read(scan_get(start, "plan"), &order.plan, arena, error) &&
            (order.provider = provider_choose(scan_text(scan_get(start, "provider"), arena), &order.plan, error)) &&
            sandbox_start(&subject->sandbox, &order, error) &&

@@ -13,6 +13,7 @@
 #define FILES_DIRECTORY "files.%u" /* What an attempt can write to, and its skills. It goes when the attempt ends. */
 #define RESTORE_FILE "restore"     /* The snapshot that later attempts start from, as a JSON string. */
 #define PORT_FILE "port.%u.%u"     /* By attempt and guest port: the host's port. */
+#define STATE_DIRECTORY "state"    /* A driven agent's, across its attempts. */
 #define EXEC_DIRECTORY "exec"      /* A socket for each exec, and then its ending. */
 #define EXEC_ENDING_SUFFIX ".end"
 

@@ -71,6 +71,7 @@ bool shelf_claim(struct shelved *shelved, const struct provider *provider, struc
         return errno == EEXIST ? fail(error, STATUS_NAME_IN_USE, "%s '%s' exists already", shelf_noun(shelved->shelf),
                                       shelved->name)
                                : fail_errno(error, "cannot make %s", shelved->directory);
+    shelved->provider = provider;
     shelved->claim = open(shelved->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     flock(shelved->claim, LOCK_EX);
     file_write(maker_path(shelved), slice_of(arena_format(shelved->arena, "\"%s\"", provider->name)));
@@ -99,9 +100,9 @@ bool shelf_publish(struct shelved *shelved, const struct provider *provider, boo
 
 bool shelf_remove(const struct shelved *shelved, struct error *error)
 {
-    const struct provider *maker =
-        provider_find(scan_text(file_read_json(maker_path(shelved), shelved->arena), shelved->arena));
-    if (maker && maker->discard && !maker->discard(shelved, error))
+    struct shelved made = *shelved;
+    made.provider = provider_find(scan_text(file_read_json(maker_path(shelved), shelved->arena), shelved->arena));
+    if (made.provider && made.provider->discard && !made.provider->discard(&made, error))
         return false;
     unlink(description_path(shelved));
     return tree_remove(shelved->directory, error);

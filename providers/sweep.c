@@ -125,8 +125,8 @@ static void sweep_everything(struct sweep *sweep)
     sweep_directory(sweep, sandboxes_directory(job->data_dir, &job->arena), sweep_sandbox);
     sweep_directory(sweep, arena_format(&job->arena, "%s/" TRANSFERS_DIRECTORY, job->data_dir), sweep_transfer);
     sweep_directory(sweep, shelf_directory(job->data_dir, SHELF_SNAPSHOTS, &job->arena), sweep_snapshot);
-    for (const struct provider *const *provider = providers; *provider; provider++)
-        check(sweep, !(*provider)->sweep || (*provider)->sweep(sweep, &job->error));
+    for (size_t index = 0; (sweep->provider = providers[index]); index++)
+        check(sweep, !sweep->provider->sweep || sweep->provider->sweep(sweep, &job->error));
     check(sweep, skills_sweep(job, sweep->is_dry_run, &skills));
     for (size_t index = 0; index < skills.count; index++)
         sweep_decide(sweep, "skill files", skills.items[index]);

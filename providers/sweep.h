@@ -7,6 +7,7 @@ struct sweep {
     struct actor_job *job;
     bool is_dry_run;
     struct buffer removed, failures; /* JSON elements. */
+    const struct provider *provider; /* Whose turn it is. */
 };
 
 /* Lists the thing as one to remove, and says whether to go ahead. */

@@ -99,6 +99,7 @@ static const struct {
     { "workspace.saved", "name", "work saved on branch {branch}" },
     { "workspace.finished", "name", "work stored as branch {branch}; merged: {merged}" },
     { "workspace.skipped", "name", "left out {path}: {reason}" },
+    { "sandbox.warning", "name", "warning: {text}" },
     { "turn.started", "name", "turn {turn}, for {ids}" },
     { "turn.text", "name", "says: {text}" },
     { "turn.tool_call", "name", "calls {tool} {input}" },

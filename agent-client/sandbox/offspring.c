@@ -44,6 +44,17 @@ void offspring_kill(void)
     }
 }
 
+/* Parents first, so that one which is stopped makes no child that is missed. */
+void offspring_signal(int number)
+{
+    BUFFER_AUTO struct buffer family = { 0 };
+    list_children(getpid(), &family);
+    for (size_t index = 0; index < BUFFER_COUNT(&family, pid_t); index++) {
+        kill(BUFFER_ITEMS(&family, pid_t)[index], number);
+        list_children(BUFFER_ITEMS(&family, pid_t)[index], &family);
+    }
+}
+
 static uint64_t ticks_of(pid_t process)
 {
     ARENA_AUTO struct arena arena = { 0 };

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "agent-client/sandbox/forwarder.h"
+#include "agent-client/sandbox/offspring.h"
 #include "agent-client/sandbox/supervisor.h"
 #include "common/file.h"
 #include "common/process.h"
@@ -27,8 +28,11 @@ void note_activity(void)
 
 static bool update_stopped(const struct supervisor *supervisor)
 {
+    int number = supervisor->is_asleep || supervisor->holder >= 0 ? SIGSTOP : SIGCONT;
     if (getpid() == 1)
-        kill(-1, supervisor->is_asleep || supervisor->holder >= 0 ? SIGSTOP : SIGCONT);
+        kill(-1, number);
+    else
+        offspring_signal(number);
     note_activity();
     return true;
 }

@@ -2,6 +2,7 @@
 #include "broker/cli/cli.h"
 #include "broker/cli/projects.h"
 #include "providers/gateway/gateway.h"
+#include "providers/hosted/hosted.h"
 
 /* clang-format off */
 static const struct program program = {
@@ -30,5 +31,7 @@ int main(int count, const char **words)
     memory_abort_when_exhausted();
     if (count == 2 && strcmp(words[1], "gateway") == 0)
         return gateway_main();
+    if (count > 1 && strcmp(words[1], "bridge") == 0)
+        return bridge_main((struct words){ words + 2, (size_t)count - 2 });
     return program_run(&program, (struct words){ words + 1, (size_t)count - 1 });
 }

@@ -3,6 +3,7 @@
 #include "agent-client/commands/spawning.h"
 #include "broker/cli/cli.h"
 #include "broker/cli/projects.h"
+#include "broker/cli/provider_check.h"
 #include "common/units.h"
 
 static bool print_member(struct invocation *invocation, const char *key)
@@ -86,6 +87,8 @@ static bool run_expose(struct invocation *invocation)
     name_sandbox(invocation);
     emit_number(&invocation->params, "port", port);
     emit_number_if(&invocation->params, "hostPort", host_port);
+    if (strcmp(invocation->command->name, "sandbox publish") == 0)
+        emit_boolean(&invocation->params, "public", true);
     return invoke(invocation, "sandbox.exposePort") && print_member(invocation, "url");
 }
 
@@ -196,15 +199,19 @@ const struct command sandbox_commands[] = {
     { "sandbox wake", "NAME", "Let them go on", run_by_name, NEEDS_SANDBOX, 1, 1 },
     { "sandbox renew", "NAME TIME", "Have it end this long from now", run_renew, NEEDS_SANDBOX, 2, 2 },
     { "sandbox expose", "NAME PORT [HOST-PORT]", "Expose a port, and print its URL", run_expose, NEEDS_SANDBOX, 2, 3 },
+    { "sandbox publish", "NAME PORT", "Print a hosted provider's own URL for a port, which anyone can reach",
+      run_expose, NEEDS_SANDBOX, 2, 2 },
     { "sandbox snapshot", "NAME [ID]", "Keep a copy of its files", run_snapshot, NEEDS_SANDBOX, 1, 2 },
     { "sandbox restore", "NAME ID", "Start it again from a snapshot", run_restore, NEEDS_SANDBOX, 2, 2 },
     { "snapshot ls", "", "List snapshots", run_snapshot_list, NEEDS_BROKER, 0, 0 },
     { "snapshot rm", "ID...", "Delete snapshots", run_delete, NEEDS_BROKER, 1, ANY_COUNT },
     { "volume create", "ID", "Make a volume, which outlasts sandboxes", run_volume_create, NEEDS_BROKER, 1, 1,
-      OPTIONS({ "provider", "NAME", OPTION_TEXT, FLAG_AT(provider), "local (the default) or docker" }) },
+      OPTIONS({ "provider", "NAME", OPTION_TEXT, FLAG_AT(provider), "one that has volumes (local)" }) },
     { "volume ls", "", "List volumes", run_volume_list, NEEDS_BROKER, 0, 0 },
     { "volume rm", "ID...", "Delete volumes and their files", run_delete, NEEDS_BROKER, 1, ANY_COUNT },
     { "provider ls", "", "List the providers and what each can do", run_provider_list, NEEDS_BROKER, 0, 0 },
+    { "provider check", "NAME", "Try everything that a provider declares, and clean up", run_provider_check,
+      NEEDS_NOTHING, 1, 1, OPTIONS({ "image", "IMAGE", OPTION_TEXT, FLAG_AT(image), "in place of its default" }) },
     { "gc", "", "Adopt or remove whatever has been orphaned", run_gc, NEEDS_BROKER, 0, 0,
       OPTIONS({ "dry-run", NULL, OPTION_FLAG, FLAG_AT(dry_run), "only say what would be done" }) },
     { "exec", "NAME -- CMD...", "Run a command in a sandbox; passes on input, output and exit code", run_exec,

@@ -107,7 +107,7 @@ static bool fail_with_log(struct engine *engine, const struct sandbox *sandbox)
 }
 
 /* Returns once the supervisor has met the monitor, which then removes its socket. */
-static bool start(const struct sandbox *sandbox, struct error *error)
+static bool start(const struct sandbox *sandbox, const struct order *order, struct error *error)
 {
     struct engine engine = engine_for(sandbox, error);
     const char *rendezvous = SANDBOX_PATH(sandbox, LINK_DIRECTORY "/" RENDEZVOUS_SOCKET);
@@ -273,7 +273,7 @@ static bool sweep_containers(struct sweep *sweep, struct error *error)
 const struct provider docker_provider = {
     .name = "docker",
     .capabilities = CAN_STREAM | CAN_OPEN_TERMINAL | CAN_EXPOSE | CAN_SLEEP | CAN_SNAPSHOT | CAN_KEEP_VOLUMES |
-                    CAN_ISOLATE | CAN_LIMIT | CAN_SWITCH_USERS | CAN_TAKE_WORKSPACE | CAN_SYNC_LIVE,
+                    CAN_ISOLATE | CAN_LIMIT | CAN_SWITCH_USERS | CAN_TAKE_WORKSPACE | CAN_SYNC_LIVE | CAN_CLOSE_NETWORK,
     .sync_form = sync_form,
     .read_workspace = read_workspace,
     .prepare = prepare,

@@ -89,7 +89,7 @@ static const char *advise(const char *complaint)
 const struct provider local_provider = {
     .name = "local",
     .capabilities = CAN_STREAM | CAN_OPEN_TERMINAL | CAN_EXPOSE | CAN_SLEEP | CAN_SNAPSHOT | CAN_KEEP_VOLUMES |
-                    CAN_ISOLATE | CAN_LIMIT | CAN_TAKE_WORKSPACE | CAN_SYNC_LIVE,
+                    CAN_ISOLATE | CAN_LIMIT | CAN_TAKE_WORKSPACE | CAN_SYNC_LIVE | CAN_CLOSE_NETWORK,
     .sync_form = sync_form,
     .prepare = prepare,
     .advise = advise,

@@ -11,7 +11,7 @@ struct asked {
     struct slice input, data;
     struct json command, environment;
     struct number timeout, output_max, columns, rows, offset, input_offset, ends_input, signal, wait, mode, gzip, port,
-        host_port, merges;
+        host_port, merges, is_public;
 };
 
 struct operation {

@@ -20,6 +20,21 @@ static bool succeed(struct operation *operation)
     return true;
 }
 
+static bool publish(struct operation *operation)
+{
+    const struct sandbox *sandbox = &operation->subject.sandbox;
+    const struct provider *provider = sandbox_provider(sandbox);
+    const char *url;
+    if (operation->asked.host_port.value)
+        return fail(operation->error, STATUS_INVALID_PARAMS, "a public URL has no hostPort");
+    if (!provider_check(provider, CAN_PUBLISH_PORTS, operation->error) ||
+        !(url = provider->publish_port(sandbox, (unsigned)operation->asked.port.value, operation->error)))
+        return false;
+    emit_text(operation->result, "url", url);
+    emit_boolean(&operation->event, "public", true);
+    return true;
+}
+
 bool operate_expose(struct operation *operation)
 {
     const struct asked *asked = &operation->asked;
@@ -28,6 +43,8 @@ bool operate_expose(struct operation *operation)
         return fail(operation->error, STATUS_INVALID_PARAMS, "a port is a number from 1 to 65535");
     struct port port = { sandbox_exposed_port(sandbox, (unsigned)asked->port.value), (unsigned)asked->port.value };
     emit_number(&operation->event, "port", port.guest);
+    if (asked->is_public.value)
+        return publish(operation);
     if (!port.host || (asked->host_port.value && asked->host_port.value != port.host)) {
         port.host = (unsigned)asked->host_port.value;
         DESCRIPTOR_AUTO int listener = listen_on_loopback(&port.host, operation->error);

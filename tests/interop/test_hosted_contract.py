@@ -1,0 +1,112 @@
+"""The suite of every provider, over a streamed exec and over a polled one; and both under faults."""
+
+import random
+
+from contract import encode
+from harness import eventually
+from hosted import OnE2B, OnFly
+from test_conformance import Conformance
+
+# The others need a second user, which a stand-in lacks, or an engine's limits.
+BORROWED = [
+    "create_get_list_and_destroy",
+    "exec_is_exact",
+    "exec_ends_with_its_command_and_a_timeout_with_the_whole_tree",
+    "e1_a_cut_stream_is_resumed_or_its_outcome_is_unknown",
+    "e2_the_command_passes_on_bytes_signals_and_the_exit_code",
+    "files",
+    "archives",
+    "attach_is_a_terminal_that_follows_the_size_of_ours",
+    "ports",
+    "sleep_and_wake",
+    "l1_killed_silent_and_frozen_agents_end_differently",
+    "a_secret_is_usable_but_never_shown_or_stored",
+]
+Borrowed = type("Borrowed", (), {f"test_{name}": getattr(Conformance, f"test_{name}") for name in BORROWED})
+# Inside a stand-in's sandbox: kills the outpost.
+KILL_OUTPOST = "for each in /proc/[0-9]*; do grep -qa 'outpos[t]' $each/cmdline && kill -9 ${each#/proc/}; done"
+
+
+class Carried(Borrowed):
+    calls = None  # What the carrier calls at the service.
+
+    def test_bytes_are_exact_whatever_becomes_of_the_calls(self):
+        self.create()
+        kinds = [{"status": 429, "retry_after": 0}, {"status": 503, "after": True}, {"drop": True}, {"cut": True}]
+        kinds += [{"body": b"<html>"}, {"status": 413}, {"delay": 0.3}]
+        faults = [self.service.inject(self.calls, skip=2, **kind) for kind in kinds]
+        noise = random.Random(5).randbytes(400000)
+        while any(fault.times for fault in faults):
+            self.assertTrue(self.exec("cat", input=encode(noise)).out == noise)
+
+    def test_skills_are_where_agents_look(self):
+        self.write("review/SKILL.md", "---\nname: review\ndescription: Reviews.\n---\nBody\n")
+        self.write_program("review/scripts/go", "echo went")
+        self.shoal("skill", "add", "review")
+        self.shoal("ws", "write", "w", "given", "in")
+        self.create(skills=["review"], workspace="w")
+        script = "for place in /workspace ~/.claude ~/.agents; do $place/skills/review/scripts/go; done"
+        self.assertEqual(self.say(script), "went\nwent\nwent")
+        self.do("destroy")
+        self.assertEqual(
+            [each["name"] for each in self.api.call("workspace.list", workspace="w")["entries"]], ["given"]
+        )
+
+    def test_a_sandbox_that_the_service_has_lost_ends_as_lost(self):
+        self.spawn("a", "sleep 600")
+        [sandbox] = self.service.sandboxes.values()
+        self.service.remove_sandbox(sandbox)
+        self.assertEqual(self.end_of("a", 1)["reason"], "lost")
+        self.assertIn("answered 404", self.shoal("logs", "a").stderr)
+
+    def test_a_sandbox_that_is_destroyed_asleep_gives_up_its_work(self):
+        self.shoal("ws", "write", "w", "given", "in")
+        self.create(workspace="w")
+        self.say("echo work >made")
+        self.do("sleep")
+        self.do("renew", timeoutMs=600000)
+        self.do("destroy")
+        self.assertEqual((self.shoal("ws", "cat", "w", "made").stdout, self.service.alive), ("work\n", 0))
+
+
+class Streamed(Carried, OnE2B):
+    calls = "/process.Process/"
+
+    def test_a_sandbox_whose_lease_ran_out_is_resumed(self):
+        self.create()
+        self.say("echo kept >file")
+        self.service.advance(1000)
+        self.assertEqual(self.say("cat file"), "kept")
+        self.assertTrue(self.service.seen("/connect"))
+
+    def test_snapshot_and_restore(self):
+        self.create()
+        self.say("echo one >kept")
+        self.do("snapshot", snapshotId="first")
+        self.say("echo two >kept")
+        self.do("restore", snapshotId="first")
+        self.assertEqual(self.say("cat kept"), "one")
+        eventually(lambda: self.service.alive == 1)
+        self.assertRegex(self.shoal("sandbox", "publish", "box", "8080").stdout, r"^https://8080-\w+\.")
+
+
+class Polled(Carried, OnFly):
+    calls = "/exec"
+
+    def test_a_service_that_keeps_nothing_running_is_refused(self):
+        answer = self.service.answer
+
+        def answer_and_tidy(request):
+            reply = answer(request)
+            for sandbox in self.service.sandboxes.values() if request.path.endswith("/exec") else []:
+                sandbox.machine.run(KILL_OUTPOST)
+            return reply
+
+        self.service.answer = answer_and_tidy
+        self.assertIn("no way to carry", self.refusal("spawn_failed", self.create).message)
+        self.assertEqual(self.service.alive, 0)
+
+    def test_a_small_limit_on_exec_is_found_and_kept_to(self):
+        self.service.exec_bytes_max = 100000
+        self.create()
+        self.assertEqual(len(self.exec("head -c 500000 /dev/zero").out), 500000)
