@@ -157,13 +157,14 @@ bool branch_graft(struct workspace *workspace, const struct branch *branch, stru
 /* A branch has one directory. The rest is the head's, so that a comparison shows only the branch's doing. */
 static bool resolve_branch(struct workspace *workspace, const char *ref, struct item *tree)
 {
-    const char *name = after_prefix(ref, "branch:") ?: after_prefix(ref, "base:") ?: after_prefix(ref, "replaced:");
+    const char *name = after_prefix(ref, "branch:") ?: after_prefix(ref, "base:") ?: after_prefix(ref, "start:") ?: after_prefix(ref, "replaced:");
     struct branch branch;
     if (!name || !branch_require(workspace, name, &branch))
         return !name;
-    struct item part = after_prefix(ref, "branch:") ? branch.tree
-                       : after_prefix(ref, "base:") ? branch.base
-                                                    : branch.replaced;
+    struct item part = after_prefix(ref, "branch:")  ? branch.tree
+                       : after_prefix(ref, "base:")  ? branch.base
+                       : after_prefix(ref, "start:") ? branch.start
+                                                     : branch.replaced;
     *tree = NO_ITEM;
     return !part.mode || branch_graft(workspace, &branch, part, tree);
 }

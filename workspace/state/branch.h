@@ -71,5 +71,6 @@ bool checkpoint_add(struct workspace *workspace, struct update *update, struct i
                     bool is_automatic, struct json *record);
 /* The key of the checkpoint that a ref or an id names; NULL if it is neither. */
 const char *checkpoint_key(const char *ref, struct arena *arena);
-/* The whole tree for NULL or "current", a checkpoint, "branch:NAME", "base:NAME", "replaced:NAME" or "imported". */
+/* The whole tree for NULL or "current", "imported", a checkpoint, or "branch:", "base:", "start:" or "replaced:NAME".
+ */
 bool ref_resolve(struct workspace *workspace, const char *ref, struct item *tree);
