@@ -4,7 +4,8 @@ import typescript from "typescript-eslint";
 
 export default [
   js.configs.recommended,
-  { languageOptions: { globals: globals.node } },
+  { ignores: ["broker/console/**"], languageOptions: { globals: globals.node } },
+  { files: ["broker/console/**/*.js", "tests/interop/console/*.js"], languageOptions: { globals: globals.browser } },
   ...typescript.configs.strictTypeChecked.map((config) => ({ ...config, files: ["**/*.ts"] })),
   { files: ["**/*.ts"], languageOptions: { parserOptions: { projectService: true } } },
 ];

@@ -38,6 +38,7 @@ export function duration(milliseconds) {
   const minutes = Math.floor(seconds / 60);
   if (seconds < 60) return t("{seconds} s", { seconds });
   if (minutes < 60) return t("{minutes} min", { minutes });
+  if (minutes % 60 === 0) return t("{hours} h", { hours: minutes / 60 });
   return t("{hours} h {minutes} min", { hours: Math.floor(minutes / 60), minutes: minutes % 60 });
 }
 
@@ -49,7 +50,7 @@ export function size(bytes) {
 
 /** @param {number | undefined} cost */
 export function dollars(cost) {
-  return cost === undefined ? "–" : `$${cost.toFixed(cost && cost < 0.1 ? 4 : 2)}`;
+  return cost === undefined ? "–" : `$${cost.toFixed(cost && cost < 0.01 ? 4 : 2)}`;
 }
 
 /** A string as it is, and anything else as JSON. @param {unknown} value @param {number} indent */

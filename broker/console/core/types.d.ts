@@ -107,6 +107,8 @@ export interface Sandbox {
   provider: string;
   createdAt: string;
   expiresAt?: string;
+  /** Its adapter, if it has one. */
+  agent?: string;
   reason?: string;
 }
 
@@ -210,8 +212,10 @@ export interface Container {
   max_lifetime: number;
   created_at: string;
   last_activity: string;
-  progress?: number;
-  current_step?: string;
+  progress: number | null;
+  current_step: string | null;
+  reason?: string;
+  summary?: string;
 }
 
 export interface Skill {

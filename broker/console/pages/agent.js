@@ -6,13 +6,14 @@ import { Failure } from "../core/failure.js";
 import { dollars, duration, moment, spelled } from "../core/format.js";
 import { call } from "../core/rpc.js";
 import { t, word } from "../core/text.js";
-import { stateOf } from "../session/agents.js";
+import { listAgents, stateOf } from "../session/agents.js";
 import { openComposer } from "../session/composer.js";
+import { sandboxLog } from "../session/output.js";
 import { terminalCard } from "../terminal/card.js";
 import { button } from "../widgets/controls.js";
 import { confirmThen } from "../widgets/dialog.js";
 import { live } from "../widgets/live.js";
-import { sandboxLog } from "../widgets/log.js";
+
 import { badge, card, facts, link, pageHeader, tabs } from "../widgets/parts.js";
 import { branchDiff } from "../workspace/history.js";
 
@@ -82,7 +83,7 @@ function sandboxViews(sandbox, { query, signal }) {
 export function agentPage(visit) {
   const [sessionId, name] = visit.names;
   const load = async () => {
-    const agent = (await call("session.get", { sessionId })).agents.find((each) => each.name === name);
+    const agent = (await listAgents(sessionId)).find((each) => each.name === name);
     if (agent) return agent;
     throw new Failure(t("The session has no agent {name}.", { name }), { reason: "not_found" });
   };

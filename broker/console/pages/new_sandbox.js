@@ -3,7 +3,7 @@
 import { addressOf, go } from "../core/address.js";
 import { h } from "../core/dom.js";
 import { Failure } from "../core/failure.js";
-import { allSkills, request } from "../core/rest.js";
+import { allSkills, get, request } from "../core/rest.js";
 import { t } from "../core/text.js";
 import { choice, field, form, submitButton } from "../widgets/controls.js";
 import { live } from "../widgets/live.js";
@@ -60,6 +60,12 @@ function limitFields() {
   );
 }
 
+/** @param {{ model_key_configured: boolean }} setup */
+function keyNotice({ model_key_configured: hasKey }) {
+  const text = t("The broker has no key for the model. Give one below as ANTHROPIC_API_KEY, or queries will fail.");
+  return !hasKey && h("p", { class: "notice warn measured" }, text);
+}
+
 /** @param {Visit} visit */
 export function newSandboxPage({ signal }) {
   const create = async () => {
@@ -82,5 +88,9 @@ export function newSandboxPage({ signal }) {
     h("div", { class: "row end" }, cancel, submitButton(t("Create"))),
   );
   const above = [link(t("Sandboxes"), ["sandboxes"])];
-  return [pageHeader(t("New sandbox"), { above }), h("div", { class: "card measured" }, content)];
+  return [
+    pageHeader(t("New sandbox"), { above }),
+    live(signal, () => get("api/setup/status"), keyNotice, Infinity),
+    h("div", { class: "card measured" }, content),
+  ];
 }

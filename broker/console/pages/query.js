@@ -23,7 +23,8 @@ function blockView({ text, thinking, name, input, content }) {
 
 /** @param {QueryMessage} result */
 function resultView({ is_error, result, subtype = "", num_turns = 0, duration_ms = 0, total_cost_usd }) {
-  const figures = [t("Turns: {count}", { count: num_turns }), duration(duration_ms), dollars(total_cost_usd)];
+  const figures = [t("Turns: {count}", { count: num_turns }), duration(duration_ms)];
+  if (total_cost_usd !== undefined) figures.push(dollars(total_cost_usd));
   return [is_error && h("p", { class: "notice bad" }, result || word(subtype)), h("small", {}, figures.join(" · "))];
 }
 

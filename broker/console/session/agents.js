@@ -8,9 +8,18 @@ import { live } from "../widgets/live.js";
 import { badge, card, empty, link, noMatch } from "../widgets/parts.js";
 import { Pager, table } from "../widgets/table.js";
 
+const MINUTE_MS = 60000;
+
 /** Its result, once it has one. @param {Agent} agent */
 export function stateOf(agent) {
   return agent.completion?.status ?? agent.state;
+}
+
+/** Their clocks are as coarse as they are shown, so that a page is not drawn again at each poll. @param {string} sessionId */
+export async function listAgents(sessionId) {
+  const { agents } = await call("session.get", { sessionId });
+  const coarse = (/** @type {number} */ age) => (age < MINUTE_MS ? age : age - (age % MINUTE_MS));
+  return agents.map((agent) => ({ ...agent, ageMs: coarse(agent.ageMs), oldestUnseenMs: undefined }));
 }
 
 /** @param {string} sessionId @param {Agent[]} agents */
@@ -31,8 +40,7 @@ function agentTable(sessionId, agents) {
 /** @param {string} sessionId @param {AbortSignal} signal */
 export function agentsView(sessionId, signal) {
   const pager = new Pager(50);
-  const load = async () =>
-    pager.cut((await call("session.get", { sessionId })).agents, (agent) => `${agent.name} ${word(stateOf(agent))}`);
+  const load = async () => pager.cut(await listAgents(sessionId), (agent) => `${agent.name} ${word(stateOf(agent))}`);
   const list = live(signal, load, ({ rows, total, isEmpty }) => {
     if (isEmpty) return empty("sessions", t("No agents yet"), h("code", {}, "shoal spawn NAME -- COMMAND"));
     return total ? [agentTable(sessionId, rows), pager.footer(total)] : noMatch();

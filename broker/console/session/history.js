@@ -41,6 +41,8 @@ export class Lane {
   changes = [];
   /** @type {string[]} */
   states = [];
+  /** Its turns then say when it works, and its tasks do not. */
+  hasTurns = false;
 
   /** @param {string} name @param {number} row @param {string} firstState */
   constructor(name, row, firstState) {
@@ -103,7 +105,8 @@ export class History {
     const recipient = event.to ? this.laneFor(event.to) : undefined;
     actor?.positions.push(position);
     if (recipient !== actor) recipient?.positions.push(position);
-    const state = stateAfter(event);
+    if (actor && event.type === "turn.started") actor.hasTurns = true;
+    const state = actor?.hasTurns && event.type === "task.changed" ? undefined : stateAfter(event);
     if (state) actor?.enter(state, position);
     if (event.type === "question.closed" && recipient?.states.at(-1) === "waiting") {
       recipient.enter(recipient.states.at(-2) ?? "running", position);

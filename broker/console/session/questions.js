@@ -77,7 +77,7 @@ function questionCard(question) {
  */
 export function questionList(signal, sessionId) {
   const note = h("div", { class: "live" });
-  const element = h("div", { class: "questions measured" }, note);
+  const element = h("div", { class: "questions measured", tabindex: -1 }, note);
   /** @type {Map<string, HTMLElement>} */
   const cards = new Map();
   const update = async () => {
@@ -85,7 +85,12 @@ export function questionList(signal, sessionId) {
     const open = new Map(
       all.slice(0, SHOWN_MAX).map((each) => [`${each.id} ${each.timestamp} ${each.sessionId}`, each]),
     );
-    for (const [key, shown] of cards) if (!open.has(key) && cards.delete(key)) shown.remove();
+    for (const [key, shown] of cards) {
+      if (open.has(key)) continue;
+      if (shown.contains(document.activeElement)) element.focus({ preventScroll: true });
+      shown.remove();
+      cards.delete(key);
+    }
     for (const [key, question] of open)
       if (!cards.has(key)) cards.set(key, element.insertBefore(questionCard(question), note));
     const none = card(

@@ -3,34 +3,22 @@
 /** @import { Lane } from "./history.js" */
 import { fill, h, keepingEnd, oncePerFrame, onResize } from "../core/dom.js";
 import { Failure, messageOf } from "../core/failure.js";
-import { clock, spelled } from "../core/format.js";
+import { spelled } from "../core/format.js";
 import { persist } from "../core/loops.js";
 import { call, WAIT_MS } from "../core/rpc.js";
 import { t, word } from "../core/text.js";
 import { button, iconButton } from "../widgets/controls.js";
-import { card, empty, link, toneOf } from "../widgets/parts.js";
+import { card, cardHeader, link, toneOf } from "../widgets/parts.js";
 import { VirtualList } from "../widgets/virtual_list.js";
 import { Chart, LANE_HEIGHT } from "./chart.js";
-import { describe, toneOfEvent } from "./describe.js";
-import { actorOf, countBelow, History } from "./history.js";
+import { eventDetails, eventRow } from "./describe.js";
+import { countBelow, History } from "./history.js";
 import { Player } from "./player.js";
 
 const EVENTS_AT_ONCE = 2000;
 const EVENT_HEIGHT = 30;
 /** With more lanes than this, they scroll. */
 const LANES_SHOWN_MAX = 9;
-
-/** @param {SessionEvent} event */
-function eventRow(event) {
-  const recipient = event.to === null ? t("Everyone") : event.to;
-  return [
-    h("time", {}, clock(event.timestamp)),
-    h("span", { class: `dot ${toneOfEvent(event)}` }),
-    h("code", {}, event.type),
-    h("strong", {}, spelled(actorOf(event)), recipient && ` → ${spelled(recipient)}`),
-    h("span", { class: "muted" }, describe(event)),
-  ];
-}
 
 function legend() {
   const items = {
@@ -53,7 +41,7 @@ class Timeline {
   #redraw = oncePerFrame(() => this.#draw());
   #notice = h("p", { class: "notice quiet" });
   #filter = h("div", { class: "row" });
-  #details = h("div", { class: "details" });
+  #details = h("section", { class: "card details" });
   #selected = -1;
   /** @type {Lane | undefined} The one whose events are listed. */
   #lane;
@@ -78,8 +66,8 @@ class Timeline {
       drawRow: (index) => eventRow(this.#history.events[this.#positionOf(index)]),
       onSelect: (index) => this.#select(index < 0 ? -1 : this.#positionOf(index)),
     });
+    this.#history.laneFor("orchestrator");
     this.#listen(signal);
-    this.#select(-1);
     this.#follow(signal).catch((error) => fill(this.#notice, messageOf(error)));
   }
 
@@ -93,12 +81,7 @@ class Timeline {
     return [
       this.#notice,
       card(null, null, h("div", { class: "toolbar player" }, this.player.controls, zooms), lanes, legend()),
-      h(
-        "div",
-        { class: "events" },
-        card(t("Events"), this.#filter, this.events.element),
-        card(t("Details"), null, this.#details),
-      ),
+      h("div", { class: "events" }, card(t("Events"), this.#filter, this.events.element), this.#details),
     ];
   }
 
@@ -202,8 +185,11 @@ class Timeline {
   /** @param {number} position */
   #select(position) {
     const event = this.#history.events[(this.#selected = position)];
-    const none = () => empty("sessions", t("No event is selected"), t("Choose one in the lanes or in the list."));
-    fill(this.#details, event ? h("pre", { tabindex: 0 }, spelled(event)) : none());
+    const close = iconButton("close", t("Close"), () => {
+      this.#select(-1);
+      this.events.element.focus();
+    });
+    fill(this.#details, event && [cardHeader(event.type, close), eventDetails(event)]);
     this.#redraw();
   }
 

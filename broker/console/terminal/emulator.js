@@ -128,7 +128,8 @@ export class Emulator {
     if (name === "H" || name === "f")
       screen.moveTo((numbers[1] || 1) - 1, count - 1 + (this.modes.has(MODE.origin) ? screen.top : 0));
     else if (name === "?h" || name === "?l") numbers.forEach((mode) => this.#setMode(mode, name === "?h"));
-    else if (name === "b") for (let left = count; left; left--) screen.print(this.#lastPrinted);
+    else if (name === "b")
+      for (let left = Math.min(count, screen.columns); left; left--) screen.print(this.#lastPrinted);
     else if (name === "s") this.#save();
     else if (name === "u") this.#restore();
     else if (name === "c") this.answer("\x1b[?1;2c");

@@ -23,6 +23,7 @@ const PATHS = {
   terminal: "M2.5 4h15v12h-15zM6 8l2 2-2 2M10.5 12H14",
   warning: "M10 3l8 14H2zM10 8v4M10 14.4v.2",
   search: "M3 9a6 6 0 1 0 12 0A6 6 0 1 0 3 9M13.5 13.5L17 17",
+  close: "M5 5l10 10M15 5L5 15",
   check: "M4 10.5l4 4 8-9",
 };
 

@@ -8,6 +8,14 @@ import { failed } from "./parts.js";
 
 export const POLL_MS = 2000;
 
+/** A value that was opened stays open. @param {HTMLElement} element @param {Child} content */
+function redraw(element, content) {
+  const opened = [...element.querySelectorAll("td details[open] > summary")].map((summary) => summary.textContent);
+  fill(element, content);
+  for (const each of element.querySelectorAll("details"))
+    each.open ||= opened.includes(each.firstChild?.textContent ?? "");
+}
+
 /**
  * It is drawn again only when what is loaded has changed, and keeps what it shows while the broker is away.
  * @template Data
@@ -20,7 +28,7 @@ export function live(signal, load, draw, intervalMs = POLL_MS) {
   const update = async () => {
     const data = await load();
     const text = JSON.stringify([data]);
-    if (text !== shown && !signal.aborted) fill(element, draw(data));
+    if (text !== shown && !signal.aborted) redraw(element, draw(data));
     shown = text;
   };
   poll(signal, intervalMs, update, (error) => {

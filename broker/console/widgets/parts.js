@@ -52,8 +52,12 @@ export function trail(steps) {
 
 /** @param {Child} title @param {Child} actions @param {...Child} content */
 export function card(title, actions, ...content) {
-  const header = title && h("header", {}, h("h2", {}, title), h("div", { class: "row" }, actions));
-  return h("section", { class: "card" }, header, content);
+  return h("section", { class: "card" }, title && cardHeader(title, actions), content);
+}
+
+/** @param {Child} title @param {Child} actions */
+export function cardHeader(title, actions) {
+  return h("header", {}, h("h2", {}, title), h("div", { class: "row" }, actions));
 }
 
 /** @param {IconName} symbol @param {string} title @param {...Child} advice */

@@ -44,7 +44,7 @@ function changeView({ path, kind, patch = "" }) {
     h("span", { class: "tally good" }, `+${countOf("added")}`),
     h("span", { class: "tally bad" }, `−${countOf("removed")}`),
   ];
-  const summary = h("summary", {}, h("code", {}, spelled(path)), tally, badge(kind));
+  const summary = h("summary", {}, h("code", {}, spelled(path.slice(1))), tally, badge(kind));
   const element = h("details", { class: "card change", open: lines.length <= OPEN_LINES_MAX }, summary);
   element.addEventListener("toggle", () => element.append(h("div", { class: "patch" }, lines.map(lineView))), {
     once: true,
@@ -84,7 +84,17 @@ export function changesView({ names: [workspace], query, signal }) {
     chooser(workspace, checkpoints, from, to),
     entries.length
       ? entries.map(changeView)
-      : card(null, null, empty("check", t("No changes"), t("The two sides have the same files."))),
+      : card(
+          null,
+          null,
+          empty(
+            "check",
+            t("No changes"),
+            to.startsWith("branch:")
+              ? t("A running sandbox's work is here once it has been saved.")
+              : t("The two sides have the same files."),
+          ),
+        ),
     next && link(t("Next"), ["workspaces", workspace], { view: "changes", from, to, start: next }),
   ];
   return live(signal, () => load(workspace, query), draw, Infinity);

@@ -29,9 +29,9 @@ export const listCheckpoints = (workspace) => /** @type {Promise<Checkpoint[]>} 
 /** @param {string} workspace */
 const listBranches = (workspace) => /** @type {Promise<Branch[]>} */ (listAll(workspace, "branches"));
 
-/** The query of the page that shows what was done on a branch. @param {string} branch */
-export function branchDiff(branch) {
-  return { view: "changes", from: `base:${branch}`, to: `branch:${branch}` };
+/** The query of the page that shows what was done on a branch, or what is left to merge. @param {string} branch */
+export function branchDiff(branch, isUnmerged = false) {
+  return { view: "changes", from: `${isUnmerged ? "base" : "start"}:${branch}`, to: `branch:${branch}` };
 }
 
 /** @param {string} workspace @param {Checkpoint} checkpoint */
@@ -71,7 +71,11 @@ export function branchesView({ names: [workspace], signal }) {
   const list = live(signal, load, ({ rows, total, isEmpty }) => {
     if (isEmpty) return empty("folder", t("No branches yet"), t("Each sandbox that has this workspace works on one."));
     const found = table(rows, [
-      [t("Branch"), (row) => link(row.branch, ["workspaces", workspace], branchDiff(row.branch)), "wide"],
+      [
+        t("Branch"),
+        (row) => link(row.branch, ["workspaces", workspace], branchDiff(row.branch, row.state === "unmerged")),
+        "wide",
+      ],
       [t("State"), (row) => badge(row.state)],
       [t("Conflicts"), (row) => row.conflictCount, "number"],
     ]);
