@@ -171,8 +171,29 @@ class Approvals(ToolCase):
         self.assertIn("not the person", str(self.refusal("forbidden", using.result)))
         self.refusal("not_found", self.file, FILE["path"])
 
+    def test_nothing_runs_once_the_session_has_closed(self):
+        self.serve_tools(policy={**EVERYTHING, "requireApproval": "workspace.write"})
+        using = self.start_using("workspace.write", FILE)
+        self.approval()
+        self.lead.call("session.close")
+        self.refusal("recipient_ended", using.result)
+        self.assertEqual(self.actions()[-3:], ["approval.rejected", "op.refused", "run.failed"])
+
 
 class Runs(ToolCase):
+    def index(self):
+        return [json.loads(line) for line in self.file("/runs/index.jsonl").splitlines()]
+
+    def test_every_public_run_gets_a_closing_line(self):
+        self.serve_tools(policy=EVERYTHING)
+        output = self.use("workspace.write", FILE, public=True)
+        self.refused("unsupported", "nonsense", public=True)
+        started, completed, _, failed = self.index()
+        self.assertEqual((started["agentId"], completed["status"], failed["status"]), ("ann", "completed", "failed"))
+        answer = self.file(f"/runs/{started['id']}/assistant.md")
+        self.assertEqual((json.loads(answer), len(answer)), (output, completed["outputBytes"]))
+        self.assertEqual(json.loads(self.file(f"/runs/{failed['id']}/request.json"))["input"]["tool"], "nonsense")
+
     def test_a_run_keeps_its_state_a_checkpoint_and_a_trail_without_the_data(self):
         self.serve_tools("--max-events", 20, policy=EVERYTHING)
         self.put(FILE["path"], "before")
@@ -218,10 +239,10 @@ class Runs(ToolCase):
 
     def test_a_crashed_run_fails_and_its_approval_is_withdrawn(self):
         self.serve_tools(policy={**EVERYTHING, "requireApproval": [{}]})
-        self.start_using("workspace.write", FILE)
+        self.start_using("workspace.write", FILE, public=True)
         question = self.approval()
         run = self.trail()[0]["metadata"]["runId"]
-        eventually(lambda: "question" in self.lead.call("context.get", sessionId="@runs", key=run)["value"])
+        eventually(lambda: self.lead.call("context.get", sessionId="@runs", key=run)["value"]["undo"])
         path = f"/agents/ann/runs/{run}/state.json"
         before = json.loads(self.file(path))
         self.assertEqual(before["status"], "running")
@@ -231,6 +252,7 @@ class Runs(ToolCase):
         after = json.loads(self.file(path))
         self.assertEqual(after, {**before, "status": "failed", "failedAt": after["failedAt"], "error": after["error"]})
         self.assertEqual(self.actions()[-1], "run.failed")
+        self.assertEqual([line["status"] for line in self.index()], ["started", "failed"])
         self.refusal("already_answered", self.lead.call, "question.reply", id=question["id"], payload="approve")
 
 

@@ -119,7 +119,9 @@ static bool decide(struct approval *approval, const char *reason)
     if (plan->on_event)
         plan->on_event(plan->context,
                        &(struct run_event){ "approval", "approval.requested", "tool.use", approval->id });
-    return ((run_remember(use->run, use->job, approval->id) && await(approval)) || withdraw(approval)) &&
+    return ((run_remember_undo(use->run, use->job, approval->asker, "question.withdraw", about(approval, 0)) &&
+             await(approval)) ||
+            withdraw(approval)) &&
            judge(approval);
 }
 

@@ -16,6 +16,7 @@ enum {
 struct tool_request {
     const char *tool, *agent, *session_id, *workspace, *reason;
     struct json input;
+    struct number is_public;
     struct toolbox *box;
 };
 
@@ -28,6 +29,7 @@ static bool read_request(struct actor_job *job, struct tool_request *request)
         { FIELD("workspace", FIELD_TEXT, struct tool_request, workspace) },
         { FIELD("reason", FIELD_TEXT, struct tool_request, reason) },
         { FIELD("input", FIELD_OBJECT, struct tool_request, input) },
+        { FIELD("public", FIELD_FLAG, struct tool_request, is_public) },
         { 0 },
     };
     if (!fields_read(fields, job_request(job), request, &job->arena, &job->error))
@@ -69,7 +71,7 @@ static bool use(struct actor_job *job, const struct tool_request *request)
     BUFFER_AUTO struct buffer output = { 0 };
     struct run *run =
         run_begin(job, &(struct run_plan){ request->box, NO_MODEL, request->session_id, .project = request->workspace,
-                                           .input = job_request(job).text });
+                                           .input = job_request(job).text, .is_public = request->is_public.value });
     if (!run)
         return false;
     bool has_succeeded = run_use(run, request->tool, request->input.text, request->reason, &output, &job->error) &&

@@ -52,8 +52,7 @@ static bool read_paths(struct setting_reader *reader, struct json value, const c
 {
     if (!setting_read_list(reader, value, read_path, sizeof(struct grant), grants))
         return false;
-    ITEMS_EACH(struct grant, grant, *grants)
-    {
+    ITEMS_EACH (struct grant, grant, *grants) {
         grant->kind = WORKSPACE_PATH;
         words_add(&grant->actions, action, reader->arena);
     }
@@ -195,9 +194,9 @@ static bool has_grant(const struct policy *policy, const struct requirement *req
 {
     const struct items parts[] = { policy->resources, policy->readable_paths, policy->writable_paths };
     for (size_t index = 0; index < COUNT_OF(parts); index++)
-        ITEMS_EACH(struct grant, grant, parts[index])
-    if (fits(grant, requirement))
-        return true;
+        ITEMS_EACH (struct grant, grant, parts[index])
+            if (fits(grant, requirement))
+                return true;
     return false;
 }
 
@@ -233,8 +232,7 @@ static bool catches(const struct approval_rule *rule, const struct requirement *
 
 bool policy_wants_approval(const struct policy *policy, const char *tool, const struct buffer *requirements)
 {
-    ITEMS_EACH(struct approval_rule, rule, policy->approvals)
-    {
+    ITEMS_EACH (struct approval_rule, rule, policy->approvals) {
         if (!may_match(rule->tool, tool))
             continue;
         if (!rule->kind && !rule->id && !rule->scope && !rule->action)

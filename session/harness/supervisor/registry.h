@@ -17,8 +17,8 @@ struct toolbox {
 };
 
 #define POLICY_EACH(policy, box)                                                                                       \
-    ITEMS_EACH(struct policy, policy,                                                                                  \
-               ((struct items){ (box)->policies.data, BUFFER_COUNT(&(box)->policies, struct policy) }))
+    ITEMS_EACH (struct policy, policy,                                                                                 \
+                ((struct items){ (box)->policies.data, BUFFER_COUNT(&(box)->policies, struct policy) }))
 
 /* Adds the policies of the agents that spawned this one, unless it has them. Gives the agent as session.get has it. */
 bool toolbox_join(struct toolbox *box, struct actor_job *job, const char *session_id, struct json *agent);

@@ -17,16 +17,24 @@ struct run {
     struct run_plan plan; /* With its defaults, and without its input. */
     const char *agent, *checkpoint, *started_at;
     struct buffer trail; /* Lines of the audit trail that its audit.jsonl lacks so far. */
+    struct buffer undo;  /* The elements of a JSON array. */
     int stop, cancelled;
     bool has_ended, is_in_capsule;
 };
 
-/* run.c */
+/* run.c. A new run counts as ended until it has been stored, and can be enlisted unless one of its id is live. */
+struct run *run_new(struct actor_job *job, const struct run_plan *plan, const char *agent);
+bool run_enlist(struct run *run);
 void run_tell(const struct run *run, const char *type, const char *label, const char *detail);
 /* A descriptor that is readable while either of the two is; -1 with errno set. */
 int descriptor_either(int first, int second);
-/* Stores what it takes to end the run after a crash: with the question that it waits on, or 0. */
-bool run_remember(const struct run *run, struct actor_job *job, uint64_t question_id);
+
+/* recovery.c: what it takes to end a run after a crash. */
+bool run_remember(const struct run *run, struct actor_job *job);
+bool run_forget(const struct run *run, struct actor_job *job);
+/* Adds a call, as for actor_ask_for, that ends what the present use starts. It may be made after that has ended. */
+bool run_remember_undo(struct run *run, struct actor_job *job, struct slice caller, const char *method,
+                       struct slice params);
 
 /* run_files.c: each write is one transaction. */
 const char *run_path(const struct run *run, const char *name, struct arena *arena);

@@ -64,5 +64,5 @@ void run_fail(struct run *run, const struct error *cause);
 /* Fails a run that has not ended. Accepts NULL. */
 void run_free(struct run *run);
 
-/* For when the actor has attached: fails each stored run that no thread of this process is working on. */
+/* For when the actor has attached: fails each stored run that nobody is working on any more. */
 bool runs_recover(struct actor_job *job);

@@ -50,8 +50,7 @@ static bool fill(const char **text, bool is_required, struct tool_use *use)
 
 bool templates_require(struct items templates, struct tool_use *use)
 {
-    ITEMS_EACH(struct requirement, template, templates)
-    {
+    ITEMS_EACH (struct requirement, template, templates) {
         struct requirement filled = *template;
         if (!fill(&filled.kind, true, use) || !fill(&filled.id, false, use) || !fill(&filled.scope, false, use) ||
             !fill(&filled.action, true, use))

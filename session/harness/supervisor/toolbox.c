@@ -84,8 +84,8 @@ static void add_servers(struct toolbox *box)
 {
     struct server *server = box->servers =
         arena_zeroed(&box->arena, (box->configuration.servers.count + 1) * sizeof *server);
-    ITEMS_EACH(struct mcp_settings, settings, box->configuration.servers)
-    *server++ = (struct server){ arena_format(&box->arena, "%s.", settings->name), mcp_client_new(settings) };
+    ITEMS_EACH (struct mcp_settings, settings, box->configuration.servers)
+        *server++ = (struct server){ arena_format(&box->arena, "%s.", settings->name), mcp_client_new(settings) };
 }
 
 struct toolbox *toolbox_new(struct json configuration, const char *agent, struct error *error)
@@ -151,26 +151,26 @@ void toolbox_demand_list(struct toolbox *box)
 bool toolbox_grants(const struct toolbox *box, const struct requirement *requirement,
                     bool (*test)(const struct policy *policy, const struct requirement *requirement))
 {
-    POLICY_EACH(policy, box)
-    if (!test(policy, requirement))
-        return false;
+    POLICY_EACH (policy, box)
+        if (!test(policy, requirement))
+            return false;
     return true;
 }
 
 bool toolbox_wants_approval(const struct toolbox *box, const char *tool, const struct buffer *requirements)
 {
-    POLICY_EACH(policy, box)
-    if (policy_wants_approval(policy, tool, requirements ?: &(struct buffer){ 0 }))
-        return true;
+    POLICY_EACH (policy, box)
+        if (policy_wants_approval(policy, tool, requirements ?: &(struct buffer){ 0 }))
+            return true;
     return false;
 }
 
 static bool all_allow(const struct toolbox *box, const char *name,
                       bool (*test)(const struct policy *policy, const char *name))
 {
-    POLICY_EACH(policy, box)
-    if (!test(policy, name))
-        return false;
+    POLICY_EACH (policy, box)
+        if (!test(policy, name))
+            return false;
     return true;
 }
 

@@ -89,7 +89,9 @@ bool run_use_until(struct run *run, int cancelled, const char *tool, struct slic
     SUBJOB_AUTO struct actor_job job = subjob_of(run->job, cancelled);
     const struct tool asked_for = { tool };
     struct tool_use use = { &job, run, &asked_for, .output = &job.result };
+    size_t undo_size = run->undo.size;
     bool has_succeeded = supervise(&use, input, reason);
+    run->undo.size = undo_size;
     buffer_fini(&use.requirements);
     if (!has_succeeded)
         return subjob_fail(&job, error);

@@ -254,9 +254,11 @@ static bool converse(struct execution *execution)
 static bool execute(struct execution *execution)
 {
     SUBJOB_AUTO struct actor_job tidying = subjob_of(execution->job, -1);
-    bool has_returned = create_sandbox(execution) && start_node(execution) && converse(execution);
-    actor_ask_for(&tidying, THE_API_KEY, "sandbox.destroy",
-                  slice_of(arena_format(&tidying.arena, "{\"name\":\"%s\"}", execution->sandbox)), &(struct json){ 0 });
+    struct slice which = slice_of(arena_format(&tidying.arena, "{\"name\":\"%s\"}", execution->sandbox));
+    bool has_returned =
+        run_remember_undo(execution->capsule.run, execution->job, THE_API_KEY, "sandbox.destroy", which) &&
+        create_sandbox(execution) && start_node(execution) && converse(execution);
+    actor_ask_for(&tidying, THE_API_KEY, "sandbox.destroy", which, &(struct json){ 0 });
     buffer_fini(&execution->unsent);
     buffer_fini(&execution->unread);
     return has_returned;

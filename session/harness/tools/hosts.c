@@ -113,8 +113,7 @@ bool host_read_tools(struct json host, struct buffer *tools, struct arena *arena
     if (!setting_read_list(&(struct setting_reader){ arena, error }, scan_get(host, "tools"), read_tool,
                            sizeof(struct hosted_tool), &announced))
         return fail_within(error, "tools");
-    ITEMS_EACH(struct hosted_tool, hosted, announced)
-    {
+    ITEMS_EACH (struct hosted_tool, hosted, announced) {
         hosted->host = scan_text(scan_get(host, "name"), arena);
         struct tool tool = describe(hosted, arena);
         BUFFER_PUSH(tools, tool);

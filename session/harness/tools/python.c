@@ -81,8 +81,7 @@ static bool is_eligible(const struct tool_use *use, const char *provider)
 static bool require_providers(struct tool_use *use)
 {
     const char *wanted = input_text(use, "provider"), *first = NULL;
-    ITEMS_EACH(struct python_candidate, candidate, candidates_of(use))
-    {
+    ITEMS_EACH (struct python_candidate, candidate, candidates_of(use)) {
         if (!first && (!wanted || strcmp(wanted, candidate->provider) == 0))
             first = candidate->provider;
         if (is_eligible(use, candidate->provider))
@@ -145,8 +144,7 @@ static void emit_task(const struct tool_use *use, struct buffer *out)
 static void emit_candidates(const struct tool_use *use, struct buffer *out)
 {
     emit_open(out, "providers", '[');
-    ITEMS_EACH(struct python_candidate, candidate, candidates_of(use))
-    {
+    ITEMS_EACH (struct python_candidate, candidate, candidates_of(use)) {
         if (!is_eligible(use, candidate->provider))
             continue;
         if (candidate->written.kind) {
@@ -187,7 +185,8 @@ static bool run_task(struct tool_use *use)
     random_hex(digits, sizeof digits - 1);
     const char *session_id = arena_format(&job->arena, "python-%s", digits);
     struct slice in_session = session_caller(session_id, &job->arena);
-    if (!actor_ask_for(job, THE_API_KEY, "session.create", in_session, &result))
+    if (!run_remember_undo(use->run, job, in_session, "session.close", SLICE("{}")) ||
+        !actor_ask_for(job, THE_API_KEY, "session.create", in_session, &result))
         return false;
     emit_request(use, session_id, &params);
     if (actor_await(job, NO_SLICE, "actor.runTask", buffer_slice(&params), &result)) {
