@@ -43,6 +43,7 @@ void carrier_init(struct carrier *carrier, const struct tenancy *tenancy, struct
         struct trip *trip = trips[index];
         trip->remote = remote_twin(&tenancy->remote, &trip->arena, &trip->error);
         trip->remote.http.cancelled = carrier->recall;
+        trip->remote.retries_itself = trip != &carrier->lease;
         trip->doorbell = carrier->doorbell;
         trip->socket = -1;
     }

@@ -246,6 +246,9 @@ static bool fetch(const struct run *run, int file, struct file_tally *tally, str
         return false;
     if (provider->read_workspace(sandbox_of(run), start_archive(file, tally), &run->job->error))
         return true;
+    /* A service will not bring it back, so the next try ends the run with what was last saved. */
+    if (run->job->error.status == STATUS_NOT_FOUND && provider->capabilities & CAN_RUN_REMOTELY)
+        unlink(manifest_path(run));
     /* A container that is gone must not be taken for a workspace that is. */
     run->job->error.status = STATUS_FAILED;
     return false;

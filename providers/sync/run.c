@@ -254,11 +254,20 @@ static void note(const struct run *run, const char *type, struct json result)
     actor_note(run->job, subject->session_id, subject->name, type, buffer_slice(&data));
 }
 
+/* After a call with the files has failed: whether that is because they have gone for good, with the sandbox. */
+static bool has_lost_files(const struct run *run, bool was_marked)
+{
+    return was_marked && !archives_are_marked(run);
+}
+
 /* A merge that cannot be made, as when a lock outlasts its wait, still has to end the run. */
 static bool finish(const struct run *run, enum sync_step step, struct json *result, const char **trouble)
 {
+    bool was_marked = archives_are_marked(run);
     if (call_with_files(run, "workspace.finish", step == SYNC_MERGE ? NO_SLICE : SLICE(",\"merge\":false"), result))
         return true;
+    if (step == SYNC_KEEP && has_lost_files(run, was_marked))
+        return call_with_files(run, "workspace.finish", SLICE(",\"merge\":false"), result);
     *trouble = arena_text(&run->job->arena, slice_of(run->job->error.text));
     return step == SYNC_MERGE && run->job->error.status != STATUS_UNAVAILABLE &&
            call_with_files(run, "workspace.finish", SLICE(",\"merge\":false"), result);
@@ -273,10 +282,14 @@ struct sync_outcome sync_conclude(const struct subject *subject, enum sync_step 
     bool ends = step >= SYNC_KEEP;
     if (!run_open(&run, subject))
         return (struct sync_outcome){ 0 };
+    bool was_marked = archives_are_marked(&run);
     bool is_stored = ends ? finish(&run, step, &result, &trouble)
                      : step == SYNC_SAVE
                          ? call_with_files(&run, "workspace.save", NO_SLICE, &result)
                          : call_with_files(&run, "workspace.publish", SLICE(",\"merge\":true"), &result);
+    /* The next attempt goes on from the last save. */
+    if (step == SYNC_SAVE && has_lost_files(&run, was_marked))
+        return (struct sync_outcome){ 0 };
     /* With the workspace or the run gone, there is nowhere to store anything. Otherwise the sweep tries again. */
     bool is_gone = !is_stored && job->error.status == STATUS_NOT_FOUND;
     if (!is_stored)

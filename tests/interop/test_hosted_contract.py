@@ -1,5 +1,6 @@
 """The suite of every provider, over a streamed exec and over a polled one; and both under faults."""
 
+import json
 import random
 
 from contract import encode
@@ -29,6 +30,7 @@ KILL_OUTPOST = "for each in /proc/[0-9]*; do grep -qa 'outpos[t]' $each/cmdline 
 
 class Carried(Borrowed):
     calls = None  # What the carrier calls at the service.
+    deletion = None  # The header and the path with which somebody else destroys a sandbox.
 
     def test_bytes_are_exact_whatever_becomes_of_the_calls(self):
         self.create()
@@ -53,11 +55,30 @@ class Carried(Borrowed):
         )
 
     def test_a_sandbox_that_the_service_has_lost_ends_as_lost(self):
-        self.spawn("a", "sleep 600")
-        [sandbox] = self.service.sandboxes.values()
-        self.service.remove_sandbox(sandbox)
+        self.shoal("ws", "write", "w", "given", "in")
+        self.spawn("a", "sleep 600", "--workspace", "w")
+        [name] = self.service.sandboxes
+        header, path = (text.format(key=self.service.key, name=name) for text in self.deletion)
+        self.execute("curl", "-sf", "-X", "DELETE", "-H", header, self.service.url + path)
         self.assertEqual(self.end_of("a", 1)["reason"], "lost")
-        self.assertIn("answered 404", self.shoal("logs", "a").stderr)
+        self.assertIn("cannot reach the sandbox", self.shoal("logs", "a").stderr)
+        eventually(lambda: not list(self.broker.data.glob("sandboxes/*/files.*")), "its run to end")
+        self.assertEqual(self.shoal("ws", "cat", "w", "given").stdout, "in")
+
+    def test_a_driven_agent_keeps_its_state_and_its_work_across_a_restart(self):
+        script = "echo >>~/.count/runs; echo $SHOAL_ATTEMPT >>made; [ $SHOAL_ATTEMPT = 2 ] && wc -l <~/.count/runs"
+        adapters = {"counter": {"command": ["sh", "-c", script], "state": [".count"]}}
+        self.broker.stop()
+        self.broker.options += ["--config", str(self.write("shoal.json", json.dumps({"adapters": adapters})))]
+        self.broker.start()
+        self.shoal("ws", "write", "w", "given", "in")
+        options = "--agent counter --prompt go --restart on-failure --workspace w"
+        self.assertIn('"text":"2"', self.shoal("run", *self.flags, *options.split()).stdout)
+        self.assertEqual((self.shoal("ws", "cat", "w", "made").stdout, self.service.created), ("1\n2\n", 2))
+
+    def test_an_idle_sandbox_is_ended(self):
+        self.spawn("quiet", "sleep 600", "--idle-timeout", "1s")
+        self.assertIn("idle", self.end_of("quiet", 1)["summary"])
 
     def test_a_sandbox_that_is_destroyed_asleep_gives_up_its_work(self):
         self.shoal("ws", "write", "w", "given", "in")
@@ -71,6 +92,7 @@ class Carried(Borrowed):
 
 class Streamed(Carried, OnE2B):
     calls = "/process.Process/"
+    deletion = "X-API-Key: {key}", "/sandboxes/{name}"
 
     def test_a_sandbox_whose_lease_ran_out_is_resumed(self):
         self.create()
@@ -92,6 +114,10 @@ class Streamed(Carried, OnE2B):
 
 class Polled(Carried, OnFly):
     calls = "/exec"
+    deletion = "Authorization: Bearer {key}", "/v1/apps/stand-in/machines/{name}?force=true"
+
+    def arrange(self):
+        return {"network": "host"}, super().arrange()[1]
 
     def test_a_service_that_keeps_nothing_running_is_refused(self):
         answer = self.service.answer
