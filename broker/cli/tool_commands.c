@@ -5,18 +5,27 @@ enum {
     DESCRIPTION_SIZE_MAX = 80,
 };
 
-static void add_agent(struct invocation *invocation)
+/* A session is only needed for approvals, so having none, or several to choose from, is no error. */
+static bool add_agent(struct invocation *invocation)
 {
+    const char *session = invocation->flags.session ?: variable("SHOAL_SESSION");
+    struct json sessions = { 0 };
+    size_t open_count = 0;
+    if (!session && !cli_list_sessions(invocation, &sessions))
+        return false;
+    SCAN_EACH (entry, sessions)
+        if (!*member_text(entry.value, "closedAt", &invocation->arena))
+            session = open_count++ ? NULL : member_text(entry.value, "sessionId", &invocation->arena);
     emit_text(&invocation->params, "agent", invocation->flags.name ?: invocation->flags.as);
-    emit_text(&invocation->params, "sessionId", invocation->flags.session ?: variable("SHOAL_SESSION"));
+    emit_text(&invocation->params, "sessionId", session);
+    return true;
 }
 
 static bool run_list(struct invocation *invocation)
 {
     struct arena *arena = &invocation->arena;
     struct sheet sheet = { 0 };
-    add_agent(invocation);
-    if (!invoke_patiently(invocation, "tool.list"))
+    if (!add_agent(invocation) || !invoke_patiently(invocation, "tool.list"))
         return false;
     if (invocation->flags.json) {
         print_json(scan_get(invocation->result, "tools"));
@@ -32,7 +41,8 @@ static bool run_list(struct invocation *invocation)
 
 static bool run_use(struct invocation *invocation)
 {
-    add_agent(invocation);
+    if (!add_agent(invocation))
+        return false;
     emit_text(&invocation->params, "tool", operand(invocation, 0));
     emit_text(&invocation->params, "workspace", invocation->flags.workspace.source);
     emit_text(&invocation->params, "reason", invocation->flags.summary);

@@ -11,6 +11,7 @@
 #define HOST_PREFIX "tools."
 
 enum {
+    HOST = KEY | ACTOR,
     HOSTS_MAX = 256,
     /* Above the longest timeout that a task can be given, which is what ends it. */
     TASK_PATIENCE_MS = 8 * 24 * JOB_PATIENCE_MS,
@@ -130,9 +131,9 @@ const struct method tool_methods[] = {
     ROW("tool.use", handle_harness_job, WORKER, METHOD_GLOBAL | WRITES, NEED(STRING("tool", key))),
     ROW("audit.read", handle_harness_job, KEY, METHOD_GLOBAL),
 
-    ROW("tool.attach", handle_host_attach, KEY | ACTOR, METHOD_GLOBAL, NEED(STRING("name", name)), NEED(ARRAY("tools"))),
-    ROW("tool.next", handle_host_next, KEY | ACTOR, GLOBAL, NEED(STRING("name", name)), MAY(NUMBER("wait", wait))),
-    ROW("tool.reply", handle_actor_reply, KEY | ACTOR, METHOD_GLOBAL,
+    ROW("tool.attach", handle_host_attach, HOST, METHOD_GLOBAL, NEED(STRING("name", name)), NEED(ARRAY("tools"))),
+    ROW("tool.next", handle_host_next, HOST, GLOBAL, NEED(STRING("name", name)), MAY(NUMBER("wait", wait))),
+    ROW("tool.reply", handle_actor_reply, HOST, METHOD_GLOBAL,
         NEED(NUMBER("id", id)), MAY(ANY("result", payload)), MAY(ANY("error", error))),
 
     ROW("actor.listHosts", handle_list_hosts, ACTOR, METHOD_GLOBAL),

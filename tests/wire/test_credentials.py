@@ -13,7 +13,7 @@ JOB_CALLERS = {"GRANTEE": "WORKER", "OWNER": "KEY"}
 TABLE += [(f"workspace.{name}", JOB_CALLERS[who]) for name, who in re.findall(r'JOB\("(\w+)", (\w+),', SOURCE)]
 # Nor does a published agent's token count at /rpc.
 A2A_CALLERS = {"CALLER": "LEAD", "VISITOR": "LEAD", "PARTY": "MEMBER"}
-TABLE = [(method, A2A_CALLERS.get(who, who)) for method, who in TABLE]
+TABLE = [(method, {**A2A_CALLERS, "HOST": "KEY"}.get(who, who)) for method, who in TABLE]
 
 
 class Credentials(Case):

@@ -221,6 +221,14 @@ class Runs(ToolCase):
             [json.loads(line)["action"] for line in self.file(f"{directory}/audit.jsonl").splitlines()], actions[:-1]
         )
 
+    def test_runs_at_once_all_keep_their_files_though_some_cannot(self):
+        self.serve_tools(policy=EVERYTHING)
+        self.put("/agents/blocked", "a file, where its directory would be", "harness")
+        agents = ["blocked" if number % 5 == 2 else f"a{number}" for number in range(15)]
+        runs = [self.start_using("workspace.write", FILE, agent=agent, public=True) for agent in agents]
+        self.assertEqual([bool(run.exception()) for run in runs], [agent == "blocked" for agent in agents])
+        self.assertEqual(sorted(line["status"] for line in self.index()), ["completed"] * 12 + ["started"] * 12)
+
     def test_refusals_and_failures_are_in_the_trail(self):
         self.serve_tools(policy={"readablePaths": "/src"})
         self.assertEqual(self.trail(), [])

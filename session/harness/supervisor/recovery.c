@@ -56,7 +56,7 @@ static void end_orphan(struct run *run, struct actor_job *job)
     BUFFER_AUTO struct buffer text = { 0 };
     struct json state;
     if (!workspace_read_whole(job, run->plan.workspace, run_path(run, "state.json", &job->arena), &text) &&
-        job->error.status != STATUS_NOT_FOUND)
+        job->error.status != STATUS_NOT_FOUND && job->error.status != STATUS_PATH_CONFLICT)
         return;
     scan_document(buffer_slice(&text), &state);
     run->plan.model = text_or_null(state, "modelId", &run->arena);

@@ -1,8 +1,8 @@
 /* A run's files in its workspace, at Sandbank's paths. */
 #include "common/clock.h"
 #include "common/file.h"
+#include "session/harness/supervisor/batch.h"
 #include "session/harness/supervisor/run.h"
-#include "session/harness/tools/workspace.h"
 
 #define INDEX_PATH "/runs/index.jsonl"
 
@@ -57,8 +57,6 @@ bool run_protects(const struct run *run, const struct requirement *requirement)
 
 static void add(struct writes *writes, const char *operation, const char *path, struct slice content)
 {
-    if (!writes->operations.size)
-        emit_open(&writes->operations, "operations", '[');
     emit_open(&writes->operations, NULL, '{');
     emit_text(&writes->operations, "op", operation);
     emit_text(&writes->operations, "path", path);
@@ -89,9 +87,7 @@ static bool commit(struct writes *writes)
     struct run *run = writes->run;
     if (run->trail.size)
         add(writes, "append", run_path(run, "audit.jsonl", &writes->job->arena), buffer_slice(&run->trail));
-    emit_close(&writes->operations, ']');
-    bool is_stored = workspace_ask(writes->job, run->plan.workspace, "workspace.transaction",
-                                   buffer_slice(&writes->operations), &(struct json){ 0 });
+    bool is_stored = batch_commit(writes->job, run->plan.workspace, buffer_slice(&writes->operations));
     run->trail.size = is_stored ? 0 : run->trail.size;
     buffer_fini(&writes->operations);
     buffer_fini(&writes->content);

@@ -183,7 +183,7 @@ static bool run_task(struct tool_use *use)
     char digits[17];
     struct json result;
     random_hex(digits, sizeof digits - 1);
-    const char *session_id = arena_format(&job->arena, "python-%s", digits);
+    const char *session_id = arena_format(&job->arena, "run-python-%s", digits);
     struct slice in_session = session_caller(session_id, &job->arena);
     if (!run_remember_undo(use->run, job, in_session, "session.close", SLICE("{}")) ||
         !actor_ask_for(job, THE_API_KEY, "session.create", in_session, &result))
