@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "agent-client/sandbox/offspring.h"
@@ -95,12 +96,20 @@ static const char *follow(struct run *run)
     return NULL;
 }
 
+static int await_exit(pid_t process, uint64_t patience_ms)
+{
+    int wait_status = 0;
+    for (uint64_t until_ms = clock_steady_ms() + patience_ms; !waitpid(process, &wait_status, WNOHANG);
+         clock_sleep_ms(2))
+        if (!clock_left_ms(until_ms))
+            kill(process, SIGKILL);
+    return wait_status;
+}
+
 /* What a finished query started, such as a server, goes on running. */
 static void conclude(struct run *run, pid_t process, const char *failure, struct arena *arena)
 {
-    if (failure)
-        kill(process, SIGKILL);
-    const char *end = process_describe_end(process_wait(process), arena);
+    const char *end = process_describe_end(await_exit(process, failure ? 0 : EXIT_PATIENCE_MS), arena);
     if (failure && !run->result.size)
         offspring_kill();
     if (poll(&run->watched[WATCH_ERRORS], 1, 0) > 0)

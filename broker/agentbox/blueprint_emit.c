@@ -95,10 +95,10 @@ static bool bind_keys(struct grants *grants, bool takes_brokers)
     struct words keys = grants->blueprint->adapter->keys;
     bool has_key = false;
     for (size_t index = 0; index < keys.count; index++) {
-        struct slice usual_url = slice_of(keys.items[index]);
-        const char *name = arena_text(&grants->arena, slice_split(&usual_url, '@'));
+        const char *key = keys.items[index], *at = strchrnul(key, '@');
+        const char *name = arena_text(&grants->arena, (struct slice){ key, (size_t)(at - key) });
         const char *url_name = plan_url_variable(name, &grants->arena);
-        const char *url = asked_variable(grants, url_name) ?: variable(url_name) ?: usual_url.data;
+        const char *url = asked_variable(grants, url_name) ?: variable(url_name) ?: at + 1;
         const char *value = takes_brokers ? variable(name) : asked_variable(grants, name);
         if (value)
             add_secret(grants, name, value, url);
@@ -166,7 +166,7 @@ static void emit_grants(const struct blueprint *blueprint, struct buffer *out)
     emit_raw(out, "env", buffer_slice(&grants.environment));
     emit_raw(out, "secrets", buffer_slice(&grants.secrets));
     emit_text(out, "network", network);
-    if (has_own_network)
+    if (has_own_network && blueprint->provider->capabilities & CAN_CLOSE_NETWORK)
         words_emit(grants.hosts, "allowHosts", out);
     buffer_fini(&grants.environment);
     buffer_fini(&grants.secrets);

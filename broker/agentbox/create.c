@@ -27,13 +27,13 @@ static bool await_start(struct call *call)
            fail(call->error, STATUS_TIMED_OUT, "the container is still starting");
 }
 
-static bool start(struct call *call, bool has_default_limits)
+static bool start(struct call *call, const char *id, bool has_default_limits)
 {
     BUFFER_AUTO struct buffer record = { 0 }, spawn = { 0 };
     struct blueprint blueprint;
     if (!blueprint_read(call, has_default_limits, &blueprint))
         return false;
-    blueprint.id = new_id(&call->arena);
+    blueprint.id = id;
     blueprint_emit_record(&blueprint, &record);
     blueprint_emit_spawn(&blueprint, &spawn);
     bool has_started = container_store(call, slice_of(arena_format(&call->arena, CONTAINER_PREFIX "%s", blueprint.id)),
@@ -53,16 +53,18 @@ static struct member *find_own(const struct call *call)
 }
 
 /* A limit that nobody asked for does not keep a container from starting where cgroups are out of reach. */
-static bool take_failure(struct call *call, struct member *member)
+static bool take_failure(struct call *call, const struct container *container)
 {
-    bool is_unsupported = member->is_unsupported;
+    struct member *member = container->member;
+    const char *id = arena_text(&call->arena, container_id(container));
+    bool is_unsupported = member->is_unsupported && !member->stop_reason.size;
     error_set(call->error, is_unsupported ? STATUS_INVALID_PARAMS : STATUS_SPAWN_FAILED,
               "cannot start the container: %s", member->completion.summary.data ?: member->ending.reason.data);
     container_forget(call, member);
     if (!is_unsupported || call->progress % 2)
         return false;
     log_warning("%s; trying without the default limits", call->error->text);
-    return start(call, false);
+    return start(call, id, false);
 }
 
 bool handle_container_create(struct call *call)
@@ -70,14 +72,14 @@ bool handle_container_create(struct call *call)
     if (!containers_check_session(call) || !actor_check_attached(call->broker, PROVIDER_ACTOR, call->error))
         return false;
     if (!call->progress)
-        return start(call, true);
+        return start(call, new_id(&call->arena), true);
     struct container container;
     if (!container_of(call->session, find_own(call), &container))
         return fail(call->error, STATUS_SPAWN_FAILED, "the container was deleted while it started");
     if (container.member->phase == PHASE_STARTING)
         return await_start(call);
     if (container.member->phase == PHASE_ENDED)
-        return take_failure(call, container.member);
+        return take_failure(call, &container);
     container_render(&container, call->result);
     return true;
 }

@@ -23,8 +23,10 @@ static bool handle_get_container(struct call *call)
 static bool handle_delete(struct call *call)
 {
     struct container container;
+    /* While this call waited, the one that was making the container may have forgotten it. */
     if (!container_find(call, &container))
-        return false;
+        return call->progress && call_ok(call);
+    call->progress = 1;
     call->args.name = container.member->name;
     if (!handle_kill(call))
         return false;

@@ -141,18 +141,28 @@ static void send_piece(struct connection *connection, const struct answer *answe
     exchange_call(connection, "skill.add", &params, on_added);
 }
 
+/* The registry goes by content, and would take a page of text that was saved as a ZIP file for Markdown. */
+static bool is_false_zip(const struct form_field *field)
+{
+    struct slice name = field->file_name;
+    return name.size > strlen(".zip") && slice_is(slice_after(name, name.size - strlen(".zip")), ".zip") &&
+           !slice_starts_with(field->content, SLICE("PK"));
+}
+
 static bool read_form(struct upload *upload, struct slice content_type, struct error *error)
 {
     struct multipart form;
     if (!multipart_open(&form, content_type, buffer_slice(&upload->form), error))
         return false;
-    for (struct slice name, content; multipart_next(&form, &name, &content);)
-        if (slice_is(name, "file"))
-            upload->file = content;
-        else if (slice_is(name, "name"))
-            upload->name = content;
-        else if (slice_is(name, "description"))
-            upload->description = content;
+    for (struct form_field field; multipart_next(&form, &field);)
+        if (is_false_zip(&field))
+            return fail(error, STATUS_INVALID_REQUEST, "the file is not a ZIP archive");
+        else if (slice_is(field.name, "file"))
+            upload->file = field.content;
+        else if (slice_is(field.name, "name"))
+            upload->name = field.content;
+        else if (slice_is(field.name, "description"))
+            upload->description = field.content;
     if (!form.is_whole)
         return fail(error, STATUS_INVALID_REQUEST, "the form is malformed or cut short");
     return upload->file.size || fail(error, STATUS_INVALID_REQUEST, "the form has no file, or an empty one");

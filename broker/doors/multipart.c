@@ -47,17 +47,19 @@ bool multipart_open(struct multipart *form, struct slice content_type, struct sl
     return true;
 }
 
-bool multipart_next(struct multipart *form, struct slice *name, struct slice *content)
+bool multipart_next(struct multipart *form, struct form_field *field)
 {
     form->is_whole = slice_starts_with(form->rest, SLICE("--"));
     if (form->is_whole)
         return false;
-    *content = take_until(&form->rest, (struct slice){ form->delimiter, form->delimiter_size });
-    *name = NO_SLICE;
-    for (struct slice headers = take_until(content, SLICE("\r\n\r\n")); headers.data;) {
+    *field = (struct form_field){ .content = take_until(&form->rest,
+                                                        (struct slice){ form->delimiter, form->delimiter_size }) };
+    for (struct slice headers = take_until(&field->content, SLICE("\r\n\r\n")); headers.data;) {
         struct slice value = slice_split(&headers, '\n');
-        if (is_word(slice_split(&value, ':'), "Content-Disposition"))
-            *name = parameter_of(value, "name");
+        if (!is_word(slice_split(&value, ':'), "Content-Disposition"))
+            continue;
+        field->name = parameter_of(value, "name");
+        field->file_name = parameter_of(value, "filename");
     }
-    return content->data;
+    return field->content.data;
 }

@@ -14,6 +14,11 @@ struct multipart {
     bool is_whole;     /* The closing delimiter has been reached. */
 };
 
+/* A name that the field lacks is absent. */
+struct form_field {
+    struct slice name, file_name, content;
+};
+
 bool multipart_open(struct multipart *form, struct slice content_type, struct slice body, struct error *error);
-/* False after the last field, and where the body is malformed. A field with no name has an absent one. */
-bool multipart_next(struct multipart *form, struct slice *name, struct slice *content);
+/* False after the last field, and where the body is malformed. */
+bool multipart_next(struct multipart *form, struct form_field *field);

@@ -17,7 +17,7 @@ ROUTE_TABLES(DECLARE)
 
 static struct slice match_placeholder(struct slice name, const char *pattern_after, struct slice path)
 {
-    if (memchr(name.data, '.', name.size))
+    if (!path.data || memchr(name.data, '.', name.size))
         return path;
     struct slice segment = slice_split(&path, '/');
     size_t suffix_size = strcspn(pattern_after, "/");

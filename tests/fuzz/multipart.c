@@ -15,9 +15,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct error error;
     if (!multipart_open(&form, content_type, body, &error))
         return 0;
-    for (struct slice name, content; multipart_next(&form, &name, &content);) {
-        assert(lies_within(name, body) && lies_within(content, body) && !form.is_whole);
-        assert(!memmem(content.data, content.size, form.delimiter, form.delimiter_size));
+    for (struct form_field field; multipart_next(&form, &field);) {
+        assert(lies_within(field.name, body) && lies_within(field.file_name, body) && lies_within(field.content, body));
+        assert(!memmem(field.content.data, field.content.size, form.delimiter, form.delimiter_size));
     }
     return 0;
 }

@@ -9,6 +9,9 @@ from pathlib import Path
 from agentbox_case import AgentBoxCase, form, next_event, skill_archive, texts
 from harness import CLEAN_ENVIRONMENT, ROOT
 from model import Model, Shell
+from origin import Origin
+from standins.e2b import E2B
+from standins.fly import Fly
 
 HERE = Path(__file__).resolve().parent
 MODEL_KEY = "sk-the-real-key-0123456789"
@@ -70,6 +73,29 @@ class Queries(ClaudeCase):
             pass
         has_arrived.set()
         self.assertEqual(texts(iter(lambda: next_event(stream), None)), ["In time."])
+
+
+class Hosted(AgentBoxCase):
+    def try_provider(self, name, standin):
+        model = Origin(answer=lambda request: request.reply(request.headers["x-api-key"][:6].encode()))
+        self.addCleanup(model.close)
+        service = self.enterContext(standin())
+        self.serve(
+            AGENT_PROVIDER=name, ANTHROPIC_API_KEY=MODEL_KEY, ANTHROPIC_BASE_URL=model.url, **service.environment
+        )
+        skill = self.api("POST", "/api/skills", *form(file=skill_archive("pdf")), status=201).json
+        box = self.create(skill_ids=[skill["id"]], env={"PATH": "/tmp:/usr/bin:/bin"})
+        self.shoal("cp", self.directory / "bin/claude", self.api("GET", box).json["docker_id"] + ":/tmp/claude")
+        script = 'say $(curl -sH "x-api-key: $ANTHROPIC_API_KEY" $ANTHROPIC_BASE_URL/v1) $(ls skills); result'
+        self.assertEqual(texts(self.query(box, script)), [f"{MODEL_KEY[:6]} pdf"])
+        self.assertIn(b"the sidecar is listening", self.log(box).read_frame()[1])
+        self.api("DELETE", box, status=204)
+
+    def test_on_e2b(self):
+        self.try_provider("e2b", E2B)
+
+    def test_on_fly(self):
+        self.try_provider("fly", Fly)
 
 
 class Document(ClaudeCase):

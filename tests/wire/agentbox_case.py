@@ -53,11 +53,14 @@ def skill_archive(name, **files):
 
 
 def form(**fields):
-    parts = [
-        b'--edge\r\nContent-Disposition: form-data; filename="a;name=b"; name="%s"\r\n\r\n%s\r\n'
-        % (name.encode(), value)
-        for name, value in fields.items()
-    ]
+    parts = []
+    for name, value in fields.items():
+        file_name = 'filename="a;name=b.zip"; ' if name == "file" else ""
+        parts += [
+            f'--edge\r\nContent-Disposition: form-data; {file_name}name="{name}"\r\n\r\n'.encode(),
+            value,
+            b"\r\n",
+        ]
     return b"".join(parts) + b"--edge--\r\n", {"Content-Type": 'multipart/form-data; boundary="edge"'}
 
 

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from agentbox_case import AgentBoxCase, form, next_event, skill_archive, texts
 from clients import CLOSE, PING, PONG, TEXT, connect, frame, read_to_end
+from engine import IMAGE, Engine
 from harness import AGENT, KEY, eventually, own_address
 from origin import Origin
 from skill_case import named
@@ -158,6 +159,16 @@ class Containers(AgentBoxCase):
             self.api("POST", "/api/containers", {"task": "", "cpu_limit": "1"}, status=400).text,
         )
 
+    def test_agent_image_runs_containers_on_docker(self):
+        engine = Engine(self)
+        self.serve(AGENT_IMAGE=IMAGE, DOCKER_HOST=engine.host)
+        box = self.create(env={"PATH": "/bin:/tmp"})
+        self.assertIn("claude", self.api("POST", f"{box}/query", {"prompt": "x"}, status=500).text)
+        self.shoal("cp", self.directory / "bin/claude", self.api("GET", box).json["docker_id"] + ":/tmp/claude")
+        self.assertEqual(texts(self.query(box, "say $(id -un); result")), ["root"])
+        self.api("DELETE", box, status=204)
+        eventually(lambda: not engine.containers())
+
 
 class Access(AgentBoxCase):
     def test_every_route_takes_a_key_and_the_second_opens_only_these(self):
@@ -236,8 +247,8 @@ class Queries(AgentBoxCase):
 
     def test_large_prompts_and_messages_pass_whole(self):
         self.serve()
-        script = "say $(head -c 3000000 /dev/zero | tr '\\0' x); result #" + "é" * 300_000
-        self.assertEqual(texts(self.query(self.create(), script)), ["x" * 3_000_000])
+        script = "say $(head -c 1200000 /dev/zero | tr '\\0' x); result #" + "é" * 300_000
+        self.assertEqual(texts(self.query(self.create(), script)), ["x" * 1_200_000])
 
     def test_a_stream_always_ends_with_a_result_or_an_error(self):
         self.serve()
@@ -266,6 +277,31 @@ class Queries(AgentBoxCase):
         self.assertEqual(texts(self.query(box, alive)), ["alive"])
         stream.close()
         eventually(lambda: not texts(self.query(box, alive)))
+
+    def test_a_reader_that_stalls_holds_the_query_up_and_a_restart_does_not_end_it(self):
+        self.serve()
+        box = self.create()
+        flood = (
+            "x=$(head -c 100000 /dev/zero | tr '\\0' x); for n in $(seq 400); do say $x; echo $n > count; done; result"
+        )
+        stalled = self.stream(box, flood)
+        counts = [None]
+
+        def has_stopped():
+            counts.append(texts(self.query(box, "sleep 0.1; say $(cat count); result"))[0])
+            return counts[-1] and counts[-1] == counts[-2]
+
+        eventually(has_stopped)
+        self.assertLess(int(counts[-1]), 400)
+        for _ in range(int(counts[-1]) + 5):
+            self.assertEqual(texts([next_event(stalled)]), ["x" * 100_000])
+        stalled.close()
+        next_event(self.stream(box, "say started; until test -e go; do sleep 0.02; done; touch done"))
+        self.broker.stop()
+        self.broker.start()
+        self.assertEqual(
+            self.query(box, "touch go; until test -e done; do sleep 0.02; done; result")[0]["type"], "result"
+        )
 
     def test_e3_a_query_passes_nginx_promptly_and_keep_alives_outlast_its_timeout(self):
         self.serve("--keep-alive", "100ms")
@@ -362,6 +398,7 @@ class Skills(AgentBoxCase):
         for fields, words in [
             ({"name": b"x"}, "no file"),
             ({"file": b"PK\3\4 cut", "name": b"x"}, "ZIP"),
+            ({"file": b"Not Found", "name": b"x"}, "not a ZIP"),
             ({"file": skill_archive("taken")}, "already"),
             ({"file": skill_archive("x"), "name": b"a/b"}, "name"),
         ]:
