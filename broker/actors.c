@@ -1,5 +1,6 @@
 #include "broker/actors.h"
 
+#include "broker/cluster/cluster.h"
 #include "common/emit.h"
 #include "common/log.h"
 
@@ -30,44 +31,96 @@ static bool check_announced(const struct actor *actor, const char *method, struc
     return fail(error, STATUS_UNSUPPORTED, "the attached %s actor has no %s", actor->entry.key.data, method);
 }
 
-struct job *actor_post(struct broker *broker, const char *kind, const char *method, struct slice params,
-                       struct error *error)
+/* Its text is left open. */
+static struct job *job_new(struct broker *broker, struct actor *actor, const char *method, struct slice params)
 {
-    struct actor *actor = actor_get(broker, slice_of(kind));
-    if (!actor_check_attached(broker, kind, error) || !check_announced(actor, method, error))
-        return NULL;
     struct job *job = memory_zeroed(sizeof *job);
     *job = (struct job){ .id = ++broker->last_job_id, .actor = actor };
     emit_open(&job->text, NULL, '{');
     emit_number(&job->text, "id", job->id);
     emit_text(&job->text, "method", method);
     emit_raw(&job->text, "params", params);
-    emit_close(&job->text, '}');
     list_init(&job->callers);
     table_insert(&broker->jobs, &job->entry, table_number_key(&job->id));
     list_append(&actor->queued, &job->queued);
+    return job;
+}
+
+struct job *actor_post(struct broker *broker, const char *kind, const char *method, struct slice params,
+                       struct error *error)
+{
+    struct actor *actor = actor_get(broker, slice_of(kind));
+    if (!actor_check_attached(broker, kind, error) || !check_announced(actor, method, error))
+        return NULL;
+    struct job *job = job_new(broker, actor, method, params);
+    emit_close(&job->text, '}');
     waitlist_wake(broker, &actor->waiting);
     return job;
 }
 
-bool actor_forward(struct call *call, const char *kind, const char *method, struct slice params, uint64_t wait_ms)
+bool actor_check_reachable(struct broker *broker, uint64_t node, const char *kind, struct error *error)
+{
+    if (!cluster_is_abroad(broker->cluster, node))
+        return actor_check_attached(broker, kind, error);
+    return store_check_writable(&broker->store, error) &&
+           (trunk_to(broker->cluster, node) ||
+            fail(error, STATUS_UNAVAILABLE, "no %s actor can be reached on node " NODE_FORMAT, kind, node));
+}
+
+static struct job *post_abroad(struct broker *broker, uint64_t node, const char *kind, const char *method,
+                               struct slice params, struct slice name)
+{
+    struct job *job = job_new(broker, &broker->cluster->abroad, method, params);
+    job->node = node;
+    job->ticket = broker->store.latest_ticket;
+    emit_text(&job->text, "kind", kind);
+    emit_string_if(&job->text, "name", name);
+    emit_close(&job->text, '}');
+    return job;
+}
+
+struct job *actor_post_at(struct broker *broker, uint64_t node, const char *kind, const char *method,
+                          struct slice params, struct slice name, struct error *error)
+{
+    if (cluster_is_abroad(broker->cluster, node))
+        return actor_check_reachable(broker, node, kind, error) ? post_abroad(broker, node, kind, method, params, name)
+                                                                : NULL;
+    struct table_entry *running = name.size ? table_find(&broker->named_jobs, name) : NULL;
+    if (running)
+        return CONTAINER_OF(running, struct job, named);
+    struct job *job = actor_post(broker, kind, method, params, error);
+    if (job && name.size)
+        table_insert(&broker->named_jobs, &job->named, slice_copy(name));
+    return job;
+}
+
+bool actor_forward_to(struct call *call, uint64_t node, const char *kind, const char *method, struct slice params,
+                      uint64_t wait_ms)
 {
     if (call->is_overdue)
         return fail(call->error, STATUS_TIMED_OUT, "the %s actor did not answer in time", kind);
-    struct job *job = actor_post(call->broker, kind, method, params, call->error);
+    struct job *job = actor_post_at(call->broker, node, kind, method, params, NO_SLICE, call->error);
     return job && call_wait(call, &job->callers, wait_ms);
+}
+
+bool actor_forward(struct call *call, const char *kind, const char *method, struct slice params, uint64_t wait_ms)
+{
+    return actor_forward_to(call, 0, kind, method, params, wait_ms);
 }
 
 void actor_finish_job(struct broker *broker, struct job *job, struct slice result, const struct error *error)
 {
     table_remove(&broker->jobs, &job->entry);
     list_remove(&job->queued);
+    if (job->named.key.data)
+        table_remove(&broker->named_jobs, &job->named);
     waitlist_answer(&job->callers, result, error);
     job->result = result;
     if (job->on_done)
         job->on_done(broker, job, error);
     buffer_fini(&job->text);
     slice_free(&job->session_id);
+    slice_free(&job->named.key);
     free(job);
 }
 
@@ -120,4 +173,5 @@ void actors_free(struct broker *broker)
     }
     table_fini(&broker->actors);
     table_fini(&broker->jobs);
+    table_fini(&broker->named_jobs);
 }

@@ -1,6 +1,6 @@
 #include "broker/auth.h"
 
-#include "broker/call.h"
+#include "broker/cluster/errands.h"
 #include "session/a2a/state.h"
 
 static enum credential broker_credential(const struct peer *peer, struct slice token)
@@ -95,7 +95,11 @@ bool auth_admit(struct peer *peer, const struct claim *claim, struct error *erro
         return fail(error, STATUS_UNAUTHORIZED, "Invalid token: without a session, only the API key is accepted");
     if (!claim->session_id.size)
         return fail(error, STATUS_INVALID_PARAMS, "Missing sessionId");
-    struct room *room = room_find(peer->broker, claim->session_id);
+    struct room *room;
+    if (!room_seek(peer, claim->session_id, &room, error)) {
+        errand_show_claim(peer, claim, error);
+        return false;
+    }
     return room ? admit_to_room(peer, credential, room, claim, error) : admit_creator(peer, credential, claim, error);
 }
 
@@ -108,7 +112,7 @@ bool auth_admit_call(struct call *call, struct claim claim)
     bool has_name = !claim.name.size || peer->serial || claim.is_registering || !peer->room;
     if (peer->credential && has_name)
         return true;
-    peer_leave(peer);
+    peer_unseat(peer);
     if (call->method && call->method->flags & METHOD_GLOBAL && !room_find(call->broker, claim.session_id) &&
         broker_credential(peer, claim.token)) {
         claim.session_id = NO_SLICE;

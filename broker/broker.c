@@ -7,6 +7,7 @@
 #include "broker/actor_threads.h"
 #include "broker/actors.h"
 #include "broker/call.h"
+#include "broker/cluster/cluster.h"
 #include "broker/data_directory.h"
 #include "broker/delivery.h"
 #include "broker/doors/listeners.h"
@@ -59,7 +60,7 @@ void broker_catch_up(struct broker *broker, const void *reader)
     if (!is_between || !store->waits || !store->is_up || store->unsent_bytes < CATCH_UP_BYTES)
         return;
     if (store->replies_owed)
-        redis_receive(&store->redis);
+        servers_receive(&store->servers);
     journal_commit(store);
     LIST_EACH (struct peer, peer, &broker->flushing_peers, flushing)
         if (peer->door->write_released)
@@ -74,7 +75,8 @@ static bool has_work(const struct broker *broker)
 
 static void begin_serving(struct broker *broker)
 {
-    if (!broker->store.was_up || !actor_threads_are_attached(broker))
+    if (!broker->store.was_up || !actor_threads_are_attached(broker) ||
+        (broker->cluster && !cluster_has_loaded(broker->cluster)))
         return;
     broker->is_serving = true;
     broker->started_ms = uv_now(&broker->loop);
@@ -90,6 +92,8 @@ static void on_turn(uv_prepare_t *turn)
     if (has_worked)
         broker->worked_ms = uv_now(&broker->loop);
     do {
+        if (broker->cluster)
+            cluster_settle(broker->cluster);
         LIST_EACH (struct room, room, &broker->touched_rooms, touched)
             room_settle(room);
         broker_settle(broker);
@@ -97,8 +101,10 @@ static void on_turn(uv_prepare_t *turn)
         peers_flush(broker);
         /* Writing out is what completes a delivery under protocol 1. */
         journal_commit(&broker->store);
-        redis_flush(&broker->store.redis);
-    } while (has_work(broker));
+        servers_flush(&broker->store.servers);
+        if (broker->cluster)
+            trunks_flush(broker->cluster);
+    } while (has_work(broker) || (broker->cluster && cluster_has_work(broker->cluster)));
     busy_poll_update(&broker->busy_poll, has_worked && !broker->settings.no_busy_poll);
     if (!broker->is_serving && !broker->is_stopping)
         begin_serving(broker);
@@ -155,6 +161,8 @@ void broker_store_up(struct broker *broker)
     TABLE_EACH (struct room, room, &broker->rooms)
         room_resume(room);
     actors_store_up(broker);
+    if (broker->cluster)
+        cluster_use_store(broker->cluster);
     peers_release(broker);
 }
 
@@ -201,6 +209,7 @@ static void init(struct broker *broker)
     table_init(&broker->rooms);
     table_init(&broker->actors);
     table_init(&broker->jobs);
+    table_init(&broker->named_jobs);
     uv_loop_init(&broker->loop);
     uv_prepare_init(&broker->loop, &broker->turn);
     uv_timer_init(&broker->loop, &broker->sweep);
@@ -225,8 +234,8 @@ static bool start(struct broker *broker, struct error *error)
         settings->data_dir ? data_directory_master_key(settings->data_dir, true, arena, error) : NULL;
     const char *api_key = master_key ? data_directory_api_key(settings->data_dir, true, arena, error) : NULL;
     return api_key && keyring_init(&broker->keyring, master_key, api_key, error) && listeners_start(broker, error) &&
-           store_start(&broker->store, broker, error) && nng_door_start(broker, error) &&
-           actor_threads_start(broker, error);
+           cluster_start(broker, error) && store_start(&broker->store, broker, error) &&
+           nng_door_start(broker, error) && actor_threads_start(broker, error);
 }
 
 static void stop(struct broker *broker)
@@ -235,13 +244,16 @@ static void stop(struct broker *broker)
     uv_close((uv_handle_t *)&broker->turn, NULL);
     uv_close((uv_handle_t *)&broker->sweep, NULL);
     busy_poll_close(&broker->busy_poll);
+    if (broker->cluster)
+        cluster_leave(broker->cluster);
     actor_threads_stop(broker);
     listeners_stop(broker);
     nng_door_stop(broker);
     actors_detach_all(broker);
     TABLE_EACH (struct room, room, &broker->rooms)
-        room_free(room, "the broker is stopping");
+        room_free(room, CLOSE_GOING_AWAY, "the broker is stopping");
     store_stop(&broker->store);
+    cluster_stop(broker);
     for (size_t index = 0; index < COUNT_OF(broker->signals); index++)
         uv_close((uv_handle_t *)&broker->signals[index], NULL);
     uv_run(&broker->loop, UV_RUN_DEFAULT);

@@ -12,13 +12,15 @@ struct broker {
     struct settings settings;
     struct keyring keyring;
     struct store store;
+    struct cluster *cluster; /* NULL with a private Redis. */
     struct listeners *listeners;
     struct nng_door *nng;
     struct actor_threads *actor_threads;
     const char *url;
 
-    struct table rooms, actors, jobs;
+    struct table rooms, actors, jobs, named_jobs;
     uint64_t last_job_id, sweep_job_id, swept_ms;
+    bool lacks_watchers; /* Some live sandboxes may have no job that watches them. */
     uintptr_t last_reader;
     size_t connection_count;
 

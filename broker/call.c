@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "broker/cluster/errands.h"
+#include "broker/cluster/relay.h"
 #include "broker/delivery.h"
 #include "broker/reply.h"
 #include "common/clock.h"
@@ -120,6 +122,7 @@ static void parked_free(struct parked *parked)
     list_remove(&parked->waiting);
     list_remove(&parked->of_peer);
     handle_free(parked->timer);
+    detour_free(parked->detour);
     slice_free(&parked->request);
     slice_free(&parked->id);
     free(parked);
@@ -141,12 +144,36 @@ __attribute__((noinline)) static struct parked *parked_new(const struct call *ca
                                .batch = to->batch,
                                .method = call->method,
                                .request = slice_copy(request),
-                               .id = slice_copy(to->id),
-                               .timer = timer_new(&call->broker->loop, parked) };
+                               .id = slice_copy(to->id) };
     call->peer->parked_bytes += request.size + PARKED_OVERHEAD_BYTES;
     list_append(&call->peer->calls, &parked->of_peer);
-    uv_timer_start(parked->timer, on_overdue, call->wait_ms, 0);
     return parked;
+}
+
+static void park(const struct call *call, struct parked *parked)
+{
+    parked->progress = call->progress;
+    list_append(call->waitlist, &parked->waiting);
+    if (parked->timer)
+        return;
+    parked->timer = timer_new(&call->broker->loop, parked);
+    uv_timer_start(parked->timer, on_overdue, call->wait_ms, 0);
+}
+
+static bool check_may_park(const struct call *call)
+{
+    return call->parked || call->peer->parked_bytes <= PARKED_BYTES_MAX ||
+           fail(call->error, STATUS_LIMIT_REACHED, "too many of this connection's calls are waiting");
+}
+
+/* Whether a call that has failed goes on elsewhere. session.auth cannot: its whole socket has to, through a relay. */
+__attribute__((cold)) static bool is_diverted(const struct call *call)
+{
+    if (call->error->status != STATUS_ELSEWHERE)
+        return false;
+    call->peer->refusal = STATUS_OK;
+    return !(call->method && call->method->flags & METHOD_AUTHENTICATES && call->peer->door->is_socket) &&
+           check_may_park(call);
 }
 
 static uint64_t ticket_if_usable(const struct room *room)
@@ -172,7 +199,8 @@ static void call_init(struct call *call, struct peer *peer, const struct envelop
                            .result = &peer->broker->result,
                            .error = error,
                            .progress = parked ? parked->progress : 0,
-                           .is_overdue = parked && parked->is_overdue };
+                           .is_overdue = parked && parked->is_overdue,
+                           .parked = parked };
     buffer_reset(call->result, RESULT_KEPT);
     buffer_append_byte(call->result, '{');
 }
@@ -198,10 +226,7 @@ static bool execute(struct call *call, struct envelope *envelope, bool is_in_bat
     if ((is_in_batch || has_waited) && outbox_size(&peer->outbox) + peer->batched_bytes > UNREAD_BYTES_MAX)
         return fail(call->error, STATUS_LIMIT_REACHED, "not run: over %d bytes of replies are waiting",
                     UNREAD_BYTES_MAX);
-    if (!call_dispatch(call))
-        return false;
-    return !call->waitlist || has_waited || peer->parked_bytes <= PARKED_BYTES_MAX ||
-           fail(call->error, STATUS_LIMIT_REACHED, "too many of this connection's calls are waiting");
+    return call_dispatch(call) && (!call->waitlist || check_may_park(call));
 }
 
 /* `parked` is the call's earlier self, if it has waited before. */
@@ -211,19 +236,20 @@ static void run(struct peer *peer, struct batch *batch, struct envelope *envelop
     struct error error;
     struct call call;
     call_init(&call, peer, envelope, parked, &error);
-    bool succeeded = execute(&call, envelope, batch, parked);
+    bool succeeded = execute(&call, envelope, batch, parked), goes_on = !succeeded && is_diverted(&call);
     /* A refusal at the door is said even to a notification: there may be no other way to learn of it. */
     struct destination to = { peer, batch, envelope->id.text, ticket_of(&call) };
     if (!to.id.data && !batch && !succeeded && peer->refusal && !peer->door->is_socket)
         to.id = SLICE("null");
     if (succeeded && call.waitlist) {
-        parked = parked ?: parked_new(&call, &to, request);
-        parked->progress = call.progress;
-        list_append(call.waitlist, &parked->waiting);
+        park(&call, parked ?: parked_new(&call, &to, request));
         parked = NULL;
     } else if (succeeded) {
         buffer_append_byte(call.result, '}');
         deliver_result(&to, buffer_slice(call.result), buffer_slice(&call.handed));
+    } else if (goes_on) {
+        detour_begin(parked ?: parked_new(&call, &to, request));
+        parked = NULL;
     } else {
         deliver_error(&to, &error, buffer_slice(&call.details));
     }
@@ -246,7 +272,7 @@ void parked_resume(struct parked *parked)
     run_checked(parked->peer, parked->batch, parked->request, parked);
 }
 
-static void parked_answer(struct parked *parked, struct slice result, const struct error *error, uint64_t ticket)
+void parked_answer(struct parked *parked, struct slice result, const struct error *error, uint64_t ticket)
 {
     struct destination to = { parked->peer, parked->batch, parked->id, ticket };
     if (error)
@@ -256,9 +282,19 @@ static void parked_answer(struct parked *parked, struct slice result, const stru
     parked_free(parked);
 }
 
+void parked_pass_on(struct parked *parked, struct slice reply, enum status refusal)
+{
+    struct peer *peer = parked->peer;
+    bool is_said_anyway = refusal && !parked->batch && !peer->door->is_socket;
+    peer->refusal = refusal ?: peer->refusal;
+    deliver(&(struct destination){ peer, parked->batch, is_said_anyway ? SLICE("null") : parked->id }, &reply, 1,
+            NO_SLICE);
+    parked_free(parked);
+}
+
 void parked_dismiss(struct parked *parked, const struct error *error)
 {
-    bool ends_empty = parked->method->flags & METHOD_POLLS && error->status == STATUS_UNAUTHORIZED;
+    bool ends_empty = parked->method && parked->method->flags & METHOD_POLLS && error->status == STATUS_UNAUTHORIZED;
     parked_answer(parked, SLICE("{\"messages\":[]}"), ends_empty ? NULL : error, ticket_if_usable(parked->peer->room));
 }
 
@@ -332,4 +368,10 @@ enum scan_failure calls_receive(struct peer *peer, struct slice text)
         run(peer, NULL, &envelope, text, NULL);
     broker_settle(peer->broker);
     return scanner.failure;
+}
+
+enum scan_failure calls_receive_message(struct peer *peer, struct slice text)
+{
+    bool is_relayed = !peer->credential && peer->broker->cluster && relay_take_message(peer, text);
+    return is_relayed ? SCAN_FINE : calls_receive(peer, text);
 }

@@ -30,6 +30,7 @@ struct call {
     uint64_t wait_ms;
     uint64_t progress; /* The handler's own, kept between runs; 0 on the first. */
     bool is_overdue;
+    const struct parked *parked; /* Its earlier self, if it has waited. */
 };
 
 /* Replies to a JSON-RPC batch, which go out together. */
@@ -45,13 +46,16 @@ struct parked {
     struct batch *batch;
     const struct method *method;
     struct slice request, id;
-    uv_timer_t *timer;
+    uv_timer_t *timer;     /* NULL until its handler has waited. */
+    struct detour *detour; /* Where it needs another broker. */
     uint64_t progress;
     bool is_overdue;
 };
 
 /* Runs a request or a batch. The reply is queued for the peer, now or later. */
 enum scan_failure calls_receive(struct peer *peer, struct slice text);
+/* The same for a socket's message, which may be for another broker. */
+enum scan_failure calls_receive_message(struct peer *peer, struct slice text);
 /* Answers with an error that belongs to no request. */
 void calls_refuse(struct peer *peer, const struct error *error);
 
@@ -62,6 +66,9 @@ void waitlist_wake(struct broker *broker, struct link *waitlist);
 /* Ends every call on it with a result, or with an error if there is one. Safe inside a handler. */
 void waitlist_answer(struct link *waitlist, struct slice result, const struct error *error);
 void parked_resume(struct parked *parked);
+void parked_answer(struct parked *parked, struct slice result, const struct error *error, uint64_t ticket);
+/* Ends it with another broker's whole reply, and the reason if that refused it at the door. */
+void parked_pass_on(struct parked *parked, struct slice reply, enum status refusal);
 /* The caller is being sent away: a poll ends empty, and anything else with the error. */
 void parked_dismiss(struct parked *parked, const struct error *error);
 /* The caller has gone. */

@@ -15,6 +15,11 @@
 
 #define LOCK_FILE "broker.lock"
 
+enum {
+    KEY_DIGITS = 64,
+    NODE_DIGITS = 12,
+};
+
 const char *data_directory_locate(const char *flag, struct arena *arena)
 {
     const char *path = flag ?: variable("SHOAL_DATA_DIR");
@@ -60,15 +65,16 @@ const char *data_directory_claim(const char *path, struct arena *arena, struct e
     return realpath(path, canonical) ? arena_text(arena, slice_of(canonical)) : path;
 }
 
-static const char *read_secret(const char *path, const char *name, const char *prefix, bool create, struct arena *arena,
-                               struct error *error)
+/* A missing file is made with so many random digits, unless that is 0. */
+static const char *read_secret(const char *path, const char *name, const char *prefix, size_t digit_count,
+                               struct arena *arena, struct error *error)
 {
     BUFFER_AUTO struct buffer content = { 0 };
     if (!file_read(AT_FDCWD, arena_format(arena, "%s/%s", path, name), 4096, &content, error)) {
-        if (!create || error->status != STATUS_NOT_FOUND)
+        if (!digit_count || error->status != STATUS_NOT_FOUND)
             return NULL;
-        char digits[65];
-        random_hex(digits, 64);
+        char digits[KEY_DIGITS + 1];
+        random_hex(digits, digit_count);
         buffer_format(&content, "%s%s\n", prefix, digits);
         DESCRIPTOR_AUTO int directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
         if (!file_replace(directory, name, buffer_slice(&content), error))
@@ -84,10 +90,20 @@ static const char *read_secret(const char *path, const char *name, const char *p
 
 const char *data_directory_api_key(const char *path, bool create, struct arena *arena, struct error *error)
 {
-    return variable("SHOAL_API_KEY") ?: read_secret(path, "api-key", "shoal_key_", create, arena, error);
+    return variable("SHOAL_API_KEY")
+               ?: read_secret(path, "api-key", "shoal_key_", create ? KEY_DIGITS : 0, arena, error);
 }
 
 const char *data_directory_master_key(const char *path, bool create, struct arena *arena, struct error *error)
 {
-    return variable("SHOAL_MASTER_KEY") ?: read_secret(path, "master-key", "", create, arena, error);
+    return variable("SHOAL_MASTER_KEY") ?: read_secret(path, "master-key", "", create ? KEY_DIGITS : 0, arena, error);
+}
+
+const char *data_directory_node(const char *path, struct arena *arena, struct error *error)
+{
+    const char *node = read_secret(path, "node", "", NODE_DIGITS, arena, error);
+    if (!node || (is_hex(node, NODE_DIGITS) && node[strspn(node, "0")]))
+        return node;
+    error_set(error, STATUS_FAILED, "%s/node must hold %d hexadecimal digits, not all zero", path, NODE_DIGITS);
+    return NULL;
 }

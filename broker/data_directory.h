@@ -22,3 +22,5 @@ pid_t data_directory_owner(const char *path);
 /* The variable's value, else the file's content. With `create`, a missing file is made. NULL on failure. */
 const char *data_directory_api_key(const char *path, bool create, struct arena *arena, struct error *error);
 const char *data_directory_master_key(const char *path, bool create, struct arena *arena, struct error *error);
+/* Twelve hexadecimal digits that name it among the nodes on one Redis, made when first asked for. NULL on failure. */
+const char *data_directory_node(const char *path, struct arena *arena, struct error *error);

@@ -1,5 +1,5 @@
 /* The one gate between every door and every handler. */
-#include "broker/call.h"
+#include "broker/cluster/errands.h"
 #include "broker/secrets.h"
 #include "common/sandbox_files.h"
 #include "session/turn.h"
@@ -32,6 +32,7 @@ static bool authorize(struct call *call)
     const char *needed = method->callers & CALLER_SPAWNER       ? "the API key, or an agent that was granted spawn"
                          : method->callers & CREDENTIAL_SESSION ? "the API key or the session token"
                          : method->callers & CREDENTIAL_API_KEY ? "the API key"
+                         : method->callers & CREDENTIAL_BROKER  ? "another broker"
                                                                 : "an actor's token";
     return fail(call->error, STATUS_FORBIDDEN, "%s takes %s", method->name.data, needed);
 }
@@ -78,7 +79,9 @@ static struct room *choose_room(struct call *call)
         error_set(call->error, STATUS_INVALID_PARAMS, "Missing sessionId");
     else if (!(peer->credential & (CREDENTIAL_API_KEY | CREDENTIAL_ACTOR)))
         error_set(call->error, STATUS_FORBIDDEN, "this token is for another session");
-    else if (!(room = room_find(call->broker, id)) && may_change_reserved(call, id))
+    else if (!room_seek(call->peer, id, &room, call->error))
+        return NULL;
+    else if (!room && may_change_reserved(call, id))
         room = room_reserve(call->broker, id, call->error);
     else if (!room)
         error_set(call->error, STATUS_NOT_FOUND, "Session not found");

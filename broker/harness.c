@@ -1,6 +1,8 @@
 #include "broker/harness.h"
 
 #include "broker/actors.h"
+#include "broker/cluster/cluster.h"
+#include "broker/cluster/errands.h"
 #include "broker/task_actor.h"
 #include "common/emit.h"
 #include "session/harness/harness_actor.h"
@@ -46,6 +48,7 @@ void harness_open_job(struct broker *broker, struct slice caller, struct buffer 
     emit_open(job, NULL, '{');
     emit_raw(job, "settings", broker->settings.harness);
     emit_raw(job, "caller", caller);
+    cluster_emit_nodes(broker->cluster, job);
 }
 
 /* A name can be used again, and so can a session's id. The serial and the time tell such agents apart. */
@@ -95,19 +98,28 @@ static struct member *find_agent(struct room *room, struct json caller, struct e
 
 bool harness_admit_for(struct peer *peer, struct json caller, struct error *error)
 {
-    ARENA_AUTO struct arena arena = { 0 };
-    struct slice session_id = scan_string(scan_get(caller, "sessionId"), &arena);
     bool is_harness = peer->credential == CREDENTIAL_ACTOR && !peer->room &&
                       (peer->connection_id == actor_get(peer->broker, SLICE(HARNESS_ACTOR))->connection_id ||
                        peer->connection_id == actor_get(peer->broker, SLICE(TASK_ACTOR))->connection_id);
-    peer_leave(peer);
+    peer_unseat(peer);
     if (!is_harness)
         return fail(error, STATUS_FORBIDDEN, "only the attached harness and task actors may act for another");
+    return harness_seat_for(peer, caller, error);
+}
+
+bool harness_seat_for(struct peer *peer, struct json caller, struct error *error)
+{
+    ARENA_AUTO struct arena arena = { 0 };
+    struct slice session_id = scan_string(scan_get(caller, "sessionId"), &arena);
     if (!session_id.data) {
         peer->credential = CREDENTIAL_API_KEY;
         return true;
     }
-    struct room *room = room_find(peer->broker, session_id);
+    struct room *room;
+    if (!room_seek(peer, session_id, &room, error)) {
+        errand_act_for(peer, caller, error);
+        return false;
+    }
     if (!room)
         return fail(error, STATUS_NOT_FOUND, "Session not found");
     if (!room_check_usable(room, error))

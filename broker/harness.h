@@ -18,3 +18,5 @@ void harness_reconcile(struct broker *broker);
 
 /* Turns the actor's peer into the caller that it acts for, as harness_open_job named that. */
 bool harness_admit_for(struct peer *peer, struct json caller, struct error *error);
+/* The part of that which follows the check of the actor, which another broker may have made. */
+bool harness_seat_for(struct peer *peer, struct json caller, struct error *error);

@@ -62,6 +62,11 @@ struct token keyring_actor_token(const struct keyring *keyring)
     return derive_token(keyring, "shoal_actor_", NO_SLICE);
 }
 
+struct token keyring_link_key(const struct keyring *keyring, const char *tenure)
+{
+    return derive_token(keyring, "link_", slice_of(tenure));
+}
+
 struct token keyring_session_token(const struct keyring *keyring, const struct session *session)
 {
     return derive_token(keyring, "shoal_session_", session->nonce);

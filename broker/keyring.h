@@ -22,6 +22,8 @@ bool keyring_init(struct keyring *keyring, const char *master_key, const char *a
 struct token keyring_fingerprint(const struct keyring *keyring);
 
 struct token keyring_actor_token(const struct keyring *keyring);
+/* For the links that a broker takes during one tenure. */
+struct token keyring_link_key(const struct keyring *keyring, const char *tenure);
 struct token keyring_session_token(const struct keyring *keyring, const struct session *session);
 struct token keyring_agent_token(const struct keyring *keyring, const struct session *session,
                                  const struct member *member);

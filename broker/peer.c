@@ -1,6 +1,7 @@
 #include "broker/peer.h"
 
 #include "broker/actors.h"
+#include "broker/cluster/relay.h"
 #include "broker/delivery.h"
 #include "broker/feed.h"
 #include "broker/reply.h"
@@ -40,6 +41,13 @@ void peer_leave(struct peer *peer)
 {
     LIST_EACH (struct parked, parked, &peer->calls, of_peer)
         parked_cancel(parked);
+    if (peer->relay)
+        relay_free(peer->relay);
+    peer_unseat(peer);
+}
+
+void peer_unseat(struct peer *peer)
+{
     feed_unfollow_all(peer);
     peer->credential = CREDENTIAL_NONE;
     peer->window = peer->serial = 0;
@@ -168,6 +176,8 @@ void peer_notify(struct peer *peer, uint64_t ticket, const char *method, struct 
 
 void peer_wrote(struct peer *peer)
 {
+    if (peer->relay)
+        relay_wrote(peer->relay);
     if (!peer->room)
         return;
     delivery_confirm(peer);

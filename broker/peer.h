@@ -15,6 +15,7 @@ enum credential {
     /* Only at a published agent's own routes: its callers' token, and no token at all. */
     CREDENTIAL_CALLER = 1 << 4,
     CREDENTIAL_VISITOR = 1 << 5,
+    CREDENTIAL_BROKER = 1 << 6, /* Another on the same Redis, over its link. */
 };
 
 struct peer;
@@ -62,6 +63,9 @@ struct peer {
     struct link calls, followers;
     size_t parked_bytes, batched_bytes;
     uint64_t last_follower_id;
+
+    struct relay *relay; /* Where its session is another broker's. */
+    bool wants_part;     /* It is another broker, which gathers what each has. */
 };
 
 /* Under protocol 1 a message counts as delivered once the output has been written up to `end`. */
@@ -74,6 +78,8 @@ void peer_init(struct peer *peer, struct broker *broker, const struct door *door
 void peer_fini(struct peer *peer);
 void peer_enter(struct peer *peer, struct room *room, struct member *member);
 void peer_leave(struct peer *peer);
+/* The same, but it keeps its calls: for a peer that is about to be admitted anew, perhaps by one of them. */
+void peer_unseat(struct peer *peer);
 /* Ends its waiting calls, takes it out of its session and, if it is a socket, closes it after its output. */
 void peer_dismiss(struct peer *peer, enum close_code code, const char *reason);
 /* Queues a socket's last frame, and gives the other end a while to take it. */

@@ -130,3 +130,21 @@ void render_sandbox(const struct member *member, struct buffer *out)
     if (member->turns.collected.size)
         emit_raw(out, "collected", member->turns.collected);
 }
+
+void render_session(const struct room *room, struct buffer *out)
+{
+    const struct session *session = room->session;
+    emit_string(out, "sessionId", room->id);
+    if (!room_is_usable(room)) {
+        emit_text(out, "state", room->ledger.damage.size ? "damaged" : "unavailable");
+        return;
+    }
+    emit_text(out, "state", session->closed_ms ? "closed" : "open");
+    emit_time(out, "createdAt", session->created_ms);
+    if (session->closed_ms)
+        emit_time(out, "closedAt", session->closed_ms);
+    emit_number(out, "agentCount", session->members.count - 1);
+    emit_number(out, "sandboxCount", session->live_sandboxes);
+    emit_number(out, "mailCount", session->mail_count);
+    emit_number(out, "questionCount", session->questions.count - session->closed_question_count);
+}

@@ -17,3 +17,5 @@ const char *sandbox_state(const struct member *member);
 void render_sandbox(const struct member *member, struct buffer *out);
 /* The `workspace` of its plan; absent if it has none. */
 struct json member_workspace(const struct member *member, struct arena *arena);
+/* What a list of sessions shows of one. */
+void render_session(const struct room *room, struct buffer *out);

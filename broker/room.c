@@ -4,6 +4,7 @@
 
 #include "broker/a2a.h"
 #include "broker/call.h"
+#include "broker/cluster/cluster.h"
 #include "broker/delivery.h"
 #include "broker/feed.h"
 #include "broker/sandboxes.h"
@@ -110,9 +111,17 @@ struct room *room_new(struct broker *broker, struct slice id)
     return room;
 }
 
+bool room_check_id(const struct broker *broker, struct slice id, struct error *error)
+{
+    /* Its keys would have an empty hash tag, and so lie in different slots. */
+    if (broker->store.servers.slots && slice_starts_with(id, SLICE("}")))
+        return fail(error, STATUS_INVALID_PARAMS, "on a Redis Cluster a sessionId cannot start with '}'");
+    return name_check(id, "sessionId", error);
+}
+
 static bool check_creatable(const struct broker *broker, struct slice id, struct error *error)
 {
-    if (!name_check(id, "sessionId", error) || !store_check_growable(&broker->store, error))
+    if (!room_check_id(broker, id, error) || !store_check_growable(&broker->store, error))
         return false;
     if (room_find(broker, id))
         return fail(error, STATUS_NAME_IN_USE, "session '%.*s' exists already", SLICE_ARGS(id));
@@ -154,14 +163,21 @@ static void fail_waiting(struct room *room, const struct error *error)
         waitlist_answer(&seat->polls, NO_SLICE, error);
 }
 
-void room_free(struct room *room, const char *reason)
+static void send_away(struct room *room, enum close_code code, const char *reason)
 {
     struct error error;
-    error_set(&error, STATUS_UNAVAILABLE, "%s", reason);
-    room->session->observe = NULL;
+    error_set(&error, code == CLOSE_TRY_LATER ? STATUS_STORE_UNAVAILABLE : STATUS_UNAVAILABLE, "%s", reason);
     fail_waiting(room, &error);
     LIST_EACH (struct peer, peer, &room->peers, in_room)
-        peer_dismiss(peer, CLOSE_NORMAL, reason);
+        peer_dismiss(peer, code, reason);
+}
+
+void room_free(struct room *room, enum close_code code, const char *reason)
+{
+    room->session->observe = NULL;
+    send_away(room, code, reason);
+    if (room->broker->cluster)
+        owners_reconsider(room->broker->cluster, room->id);
     TABLE_EACH (struct seat, seat, &room->seats)
         seat_free(seat);
     table_fini(&room->seats);
@@ -179,7 +195,7 @@ void room_free(struct room *room, const char *reason)
 void room_delete(struct room *room)
 {
     sandboxes_remove_all(room);
-    room_free(room, "session closed");
+    room_free(room, CLOSE_NORMAL, "session closed");
 }
 
 bool room_check_usable(const struct room *room, struct error *error)
@@ -288,7 +304,7 @@ void room_replace_session(struct room *room, struct session *session)
     adopt(room, session);
     TABLE_EACH (struct seat, seat, &room->seats)
         delivery_reseat(seat);
-    if (!room->broker->store.was_up)
+    if (!room->broker->store.was_up || room->ledger.is_arriving)
         room->published_seq = session->events.last_seq;
 }
 
@@ -307,4 +323,27 @@ void room_resume(struct room *room)
     if (room->unannounced_seq)
         delivery_announce_since(room, room->unannounced_seq - 1);
     room->unannounced_seq = 0;
+}
+
+void room_arrive(struct room *room)
+{
+    if (!room->ledger.is_arriving)
+        return;
+    room->ledger.is_arriving = false;
+    owners_reconsider(room->broker->cluster, room->id);
+    if (!room->broker->store.is_up)
+        return;
+    room_resume(room);
+    sandboxes_watch(room, false, NULL);
+}
+
+void room_withhold(struct room *room, bool dismisses)
+{
+    /* Output that waits for a round is refused while the store is down. Where none waits, the room must be unusable. */
+    if (room->broker->store.waits)
+        room->ledger.ticket = room->broker->store.next_ticket;
+    else
+        room_make_stale(room);
+    if (dismisses)
+        send_away(room, CLOSE_TRY_LATER, "this broker has lost its lease; try another");
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "broker/broker.h"
+#include "common/frame.h"
 
 /* What a parked call can wait for, besides mail. */
 enum change {
@@ -49,15 +50,19 @@ static inline bool is_reserved(struct slice session_id)
     return slice_starts_with(session_id, SLICE("@"));
 }
 
+/* Among this broker's own. room_seek knows of the others'. */
 struct room *room_find(const struct broker *broker, struct slice id);
 /* With an empty session. */
 struct room *room_new(struct broker *broker, struct slice id);
-/* A new session; NULL if the id is bad or taken, or if a limit or the store forbids it. */
+/* Whether a session could have that id. */
+bool room_check_id(const struct broker *broker, struct slice id, struct error *error);
+/* A new session, after room_seek unless the id is random; NULL if the id is bad or taken, or if a limit or the store
+ * forbids it. */
 struct room *room_create(struct broker *broker, struct slice id, struct slice chosen_token, struct error *error);
 /* The same for a reserved id, which room_create refuses. */
 struct room *room_reserve(struct broker *broker, struct slice id, struct error *error);
 /* Closes its peers with the reason. */
-void room_free(struct room *room, const char *reason);
+void room_free(struct room *room, enum close_code code, const char *reason);
 /* Frees it, and has its sandboxes' files removed. */
 void room_delete(struct room *room);
 /* False while it cannot be shown: stale, damaged or being deleted. */
@@ -90,3 +95,7 @@ void room_stored(struct room *room);
 void room_make_stale(struct room *room);
 void room_replace_session(struct room *room, struct session *session);
 void room_resume(struct room *room);
+/* It has been read, or found damaged. Does nothing unless it has come from another broker. */
+void room_arrive(struct room *room);
+/* The store is down and the lease in doubt: nothing of it is shown until it has been claimed again. */
+void room_withhold(struct room *room, bool dismisses);

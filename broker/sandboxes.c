@@ -1,18 +1,21 @@
 #include "broker/sandboxes.h"
 
+#include <inttypes.h>
+
 #include "broker/actors.h"
 #include "common/clock.h"
 #include "common/emit.h"
 #include "common/sandbox_files.h"
 
-/* Returns the job's id; 0 if there is no actor to take it. */
-static uint64_t post(struct broker *broker, const char *method, struct buffer *params)
+/* NULL if the sandbox's home has no actor to take it. */
+static struct job *post(struct broker *broker, uint64_t home, const char *method, struct buffer *params,
+                        struct slice name)
 {
     struct error error;
     emit_close(params, '}');
-    const struct job *job = actor_post(broker, PROVIDER_ACTOR, method, buffer_slice(params), &error);
+    struct job *job = actor_post_at(broker, home, PROVIDER_ACTOR, method, buffer_slice(params), name, &error);
     buffer_fini(params);
-    return job ? job->id : 0;
+    return job;
 }
 
 struct buffer sandbox_identify(const struct room *room, const struct member *member)
@@ -44,6 +47,13 @@ static void describe_start(struct room *room, const struct member *member, struc
     emit_close(params, '}');
 }
 
+/* A job can lose its way between two brokers while both stay up, and then no actor attaches to set that right. */
+static void on_run_done(struct broker *broker, const struct job *job, const struct error *error)
+{
+    if (error && (error->status == STATUS_UNAVAILABLE || error->status == STATUS_STORE_UNAVAILABLE))
+        sandboxes_watch_soon(broker);
+}
+
 /* Starts the attempt if it has not started, and reports its end. */
 static void post_run(struct room *room, struct member *member)
 {
@@ -51,7 +61,14 @@ static void post_run(struct room *room, struct member *member)
     if (member->phase == PHASE_STARTING)
         describe_start(room, member, &params);
     emit_number_if(&params, "idleMs", member->idle_ms);
-    member->watcher = post(room->broker, "provider.run", &params);
+    /* The job that the session's last owner posted may still run. */
+    ARENA_AUTO struct arena arena = { 0 };
+    const char *name =
+        room->broker->cluster ? arena_format(&arena, "%s.%" PRIu64, member->sandbox_id.data, member->attempt) : NULL;
+    struct job *job = post(room->broker, member->home, "provider.run", &params, slice_of(name));
+    member->watcher = job ? job->id : 0;
+    if (job && name)
+        job->on_done = on_run_done;
 }
 
 /* Waits for the start, so that the two jobs cannot pass each other. */
@@ -61,7 +78,7 @@ static void post_stop(struct room *room, const struct member *member)
         return;
     struct buffer params = sandbox_identify(room, member);
     emit_string(&params, "reason", member->stop_reason);
-    post(room->broker, "provider.stop", &params);
+    post(room->broker, member->home, "provider.stop", &params, NO_SLICE);
 }
 
 static void post_settle(struct room *room, const struct member *member)
@@ -70,15 +87,15 @@ static void post_settle(struct room *room, const struct member *member)
         return;
     struct buffer params = sandbox_identify(room, member);
     emit_boolean(&params, "merges", slice_is(member->completion.status, "success"));
-    post(room->broker, "provider.settle", &params);
+    post(room->broker, member->home, "provider.settle", &params, NO_SLICE);
 }
 
-static void post_remove(struct broker *broker, struct slice sandbox_id)
+static void post_remove(struct broker *broker, uint64_t home, struct slice sandbox_id)
 {
     struct buffer params = { 0 };
     emit_open(&params, NULL, '{');
     emit_string(&params, "sandboxId", sandbox_id);
-    post(broker, "provider.remove", &params);
+    post(broker, home, "provider.remove", &params, NO_SLICE);
 }
 
 void sandboxes_observe(struct room *room, const struct record *record)
@@ -88,7 +105,7 @@ void sandboxes_observe(struct room *room, const struct record *record)
     else if (record->type == RECORD_STARTED || record->type == RECORD_STOP_ASKED)
         post_stop(room, member_find(room->session, record->name));
     else if (record->type == RECORD_UNREGISTERED && record->key.size)
-        post_remove(room->broker, record->key);
+        post_remove(room->broker, record->code, record->key);
     /* A report can come before the news that the sandbox has started. */
     if (record->type == RECORD_COMPLETED || record->type == RECORD_STARTED)
         post_settle(room, member_find(room->session, record->name));
@@ -98,7 +115,35 @@ void sandboxes_remove_all(struct room *room)
 {
     TABLE_EACH (struct member, member, &room->session->members)
         if (member_is_spawned(member))
-            post_remove(room->broker, member->sandbox_id);
+            post_remove(room->broker, member->home, member->sandbox_id);
+}
+
+void sandboxes_watch(struct room *room, bool is_dry_run, struct buffer *adopted)
+{
+    if (!room_is_usable(room) || !room->session->live_sandboxes)
+        return;
+    TABLE_EACH (struct member, member, &room->session->members) {
+        if (!member_has_sandbox(member) || table_find(&room->broker->jobs, table_number_key(&member->watcher)))
+            continue;
+        if (adopted)
+            emit_string(adopted, NULL, member->sandbox_id);
+        if (is_dry_run)
+            continue;
+        post_run(room, member);
+        post_stop(room, member);
+        post_settle(room, member);
+    }
+}
+
+void sandboxes_watch_soon(struct broker *broker)
+{
+    broker->lacks_watchers = true;
+}
+
+static void watch_all(struct broker *broker, bool is_dry_run, struct buffer *adopted)
+{
+    TABLE_EACH (struct room, room, &broker->rooms)
+        sandboxes_watch(room, is_dry_run, adopted);
 }
 
 void sandboxes_adopt(struct broker *broker, bool is_dry_run, struct buffer *params)
@@ -106,20 +151,7 @@ void sandboxes_adopt(struct broker *broker, bool is_dry_run, struct buffer *para
     emit_open(params, NULL, '{');
     emit_boolean(params, "dryRun", is_dry_run);
     emit_open(params, "adopted", '[');
-    TABLE_EACH (struct room, room, &broker->rooms) {
-        if (!room_is_usable(room) || !room->session->live_sandboxes)
-            continue;
-        TABLE_EACH (struct member, member, &room->session->members) {
-            if (!member_has_sandbox(member) || table_find(&broker->jobs, table_number_key(&member->watcher)))
-                continue;
-            emit_string(params, NULL, member->sandbox_id);
-            if (is_dry_run)
-                continue;
-            post_run(room, member);
-            post_stop(room, member);
-            post_settle(room, member);
-        }
-    }
+    watch_all(broker, is_dry_run, params);
     buffer_append_text(params, "]}");
 }
 
@@ -143,6 +175,9 @@ static void forget_ended(struct room *room)
 
 void sandboxes_tend(struct broker *broker)
 {
+    if (broker->lacks_watchers)
+        watch_all(broker, false, NULL);
+    broker->lacks_watchers = false;
     if (uv_now(&broker->loop) < broker->swept_ms + broker->settings.sweep_interval.value ||
         table_find(&broker->jobs, table_number_key(&broker->sweep_job_id)))
         return;

@@ -13,6 +13,10 @@ struct buffer sandbox_identify(const struct room *room, const struct member *mem
 
 void sandboxes_observe(struct room *room, const struct record *record);
 void sandboxes_remove_all(struct room *room);
+/* Has its live sandboxes that no job watches watched again, and adds their ids to `adopted` unless that is NULL. */
+void sandboxes_watch(struct room *room, bool is_dry_run, struct buffer *adopted);
+/* The same for every session, in a moment. */
+void sandboxes_watch_soon(struct broker *broker);
 /* Has every live sandbox that no job watches watched again, and gives the parameters for the sweep that follows. */
 void sandboxes_adopt(struct broker *broker, bool is_dry_run, struct buffer *params);
 /* Both of those, when an actor attaches. */

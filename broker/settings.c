@@ -14,7 +14,11 @@ const struct option_row settings_rows[] = {
     { "public-url", "URL", OPTION_TEXT, AT(public_url),
       "the https:// URL at which hosted sandboxes can reach the broker" },
     { "data-dir", "DIR", OPTION_TEXT, AT(data_dir), "keys, store and sandboxes (~/.local/state/shoal)" },
-    { "redis", "URL", OPTION_TEXT, AT(redis), "use this Redis instead of starting a private one" },
+    { "redis", "URL", OPTION_TEXT, AT(redis), "use this Redis, with any other brokers, instead of a private one" },
+    { "wait-replicas", "N", OPTION_COUNT, AT(wait_replicas), "replicas of that Redis that a reply waits for (0)" },
+    { "lease", "TIME", OPTION_DURATION, AT(lease), "silence after which a broker's sessions pass to others (4s)" },
+    { "link", "HOST:PORT", OPTION_TEXT, AT(link), "where other brokers connect (the host of --listen, any port)" },
+    { "advertise", "HOST:PORT", OPTION_TEXT, AT(advertise), "how they reach that, if by another address" },
     { "durability", "MODE", OPTION_TEXT, AT(durability_name), "always, everysec or off (always)" },
     { "nng", "URL", OPTION_TEXT, AT(nng), "also serve the methods over nng, at ipc://PATH or tcp://HOST:PORT" },
     { "open-sessions", NULL, OPTION_FLAG, AT(open_sessions), "let any token create a session; loopback only" },
@@ -98,6 +102,7 @@ static bool resolve_numbers(struct settings *settings, struct error *error)
         { AT(snapshot_bytes), 32 << 20 },
         { AT(auth_timeout), 10000 },
         { AT(store_timeout), 3000 },
+        { AT(lease), 4000, hour_ms },
         { AT(keep_alive), 15000 },
         { AT(sweep_interval), 60000 },
         { AT(session_idle), 24 * hour_ms },
@@ -167,6 +172,16 @@ static bool check_public_url(const char *url, struct error *error)
            fail(error, STATUS_INVALID_PARAMS, "public-url must be of the form https://HOST[:PORT][/PATH]");
 }
 
+static bool check_sharing(const struct settings *settings, struct error *error)
+{
+    if (!settings->redis && (settings->wait_replicas.value || settings->link || settings->advertise))
+        return fail(error, STATUS_INVALID_PARAMS,
+                    "wait-replicas, link and advertise need a Redis of your own: --redis URL");
+    if (settings->wait_replicas.value && settings->durability == DURABILITY_OFF)
+        return fail(error, STATUS_INVALID_PARAMS, "wait-replicas cannot go with durability off, where no reply waits");
+    return settings->lease.value >= 100 || fail(error, STATUS_INVALID_PARAMS, "lease must be at least 100ms");
+}
+
 bool settings_resolve(struct settings *settings, struct arena *arena, struct error *error)
 {
     if (settings->config && !read_file(settings, arena, error))
@@ -176,5 +191,6 @@ bool settings_resolve(struct settings *settings, struct arena *arena, struct err
     settings->listen = settings->listen ?: variable("SERVER_ADDR") ?: "127.0.0.1:7462";
     settings->actors = settings->actors ?: ACTOR_KINDS;
     return resolve_numbers(settings, error) && resolve_durability(settings, error) &&
-           check_public_url(settings->public_url, error) && check_actors(settings, error);
+           check_public_url(settings->public_url, error) && check_actors(settings, error) &&
+           check_sharing(settings, error);
 }

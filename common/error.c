@@ -45,6 +45,7 @@ static const struct {
     [STATUS_OUTCOME_UNKNOWN] = { "outcome_unknown", CODE_REFUSED },
     [STATUS_INTERRUPTED] = { "interrupted", CODE_REFUSED },
     [STATUS_NO_MEMORY] = { "no_memory", CODE_REFUSED },
+    [STATUS_ELSEWHERE] = { "store_unavailable", CODE_REFUSED },
     [STATUS_FAILED] = { "failed", CODE_REFUSED },
 };
 

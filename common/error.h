@@ -37,6 +37,7 @@ enum status {
     STATUS_OUTCOME_UNKNOWN,
     STATUS_INTERRUPTED,
     STATUS_NO_MEMORY,
+    STATUS_ELSEWHERE, /* Within a broker: another has to answer. To a client it is the store that is unavailable. */
     STATUS_FAILED,
 };
 

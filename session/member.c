@@ -93,6 +93,7 @@ struct member *member_spawn(struct session *session, const struct spawn *spawn)
                                         .value = spawn->plan,
                                         .target = spawn->parent,
                                         .count = 1,
+                                        .code = spawn->home,
                                         .limit = spawn->attempts_max,
                                         .deadline_ms = spawn->deadline_ms,
                                         .duration_ms = spawn->idle_ms,
@@ -122,7 +123,9 @@ void member_unregister(struct session *session, struct member *member)
     mail_drop(session, member);
     /* The record outlives the member, so it cannot borrow from it. */
     ARENA_AUTO struct arena arena = { 0 };
-    struct record record = { .type = RECORD_UNREGISTERED, .name = slice_of(arena_text(&arena, member->name)) };
+    struct record record = { .type = RECORD_UNREGISTERED,
+                             .name = slice_of(arena_text(&arena, member->name)),
+                             .code = member->home };
     if (member_is_spawned(member))
         record.key = slice_of(arena_text(&arena, member->sandbox_id));
     session_commit(session, &record);

@@ -57,6 +57,7 @@ struct member {
     /* Spawned agents only. */
     struct slice provider, plan, description, parent, stop_reason;
     uint64_t attempt, attempts_max, deadline_ms, idle_ms, flags, ended_ms;
+    uint64_t home; /* The node that has its sandbox; 0 where there is only one. */
     struct ending ending;
     /* The host's own, and not stored: when it last worked, the job that watches it, and why it did not start. */
     uint64_t active_ms, watcher;
@@ -67,7 +68,7 @@ struct spawn {
     struct slice name, sandbox_id, provider, parent;
     struct slice plan;        /* Opaque here: what the provider needs, sealed by the host. */
     struct slice description; /* The same for the part that may be shown, in clear. */
-    uint64_t attempts_max, deadline_ms, idle_ms;
+    uint64_t attempts_max, deadline_ms, idle_ms, home;
     /* For a driven agent. The prompt is JSON, and becomes its first message. */
     struct tally tally;
     struct slice prompt;

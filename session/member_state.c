@@ -61,6 +61,7 @@ static void apply_join(struct session *session, const struct record *record)
     member->deadline_ms = record->deadline_ms;
     member->flags = record->flags;
     member->idle_ms = record->duration_ms;
+    member->home = record->code;
     member->description = slice_copy(record->detail);
     set_phase(session, member, PHASE_STARTING);
 }
@@ -144,6 +145,7 @@ static void save_member(const struct member *member, struct snapshot *snapshot)
                                             .target = member->parent,
                                             .count = member->attempt,
                                             .limit = member->attempts_max,
+                                            .code = member->home,
                                             .deadline_ms = member->deadline_ms,
                                             .duration_ms = member->idle_ms,
                                             .detail = member->description,

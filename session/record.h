@@ -14,13 +14,14 @@ enum record_type {
     RECORD_CLOSED,          /* label: why */
     RECORD_REGISTERED,      /* name; id: serial; key: sandbox id */
     RECORD_SPAWNED,         /* as REGISTERED; label: provider; value: sealed plan; target: parent; count: attempt;
-                               limit: attempts; deadline_ms; flags; duration_ms: idle timeout; detail: description */
+                               limit: attempts; deadline_ms; flags; duration_ms: idle timeout; detail: description;
+                               code: home node */
     RECORD_STARTED,         /* name; count: attempt */
     RECORD_STOP_ASKED,      /* name; key: reason */
     RECORD_COMPLETED,       /* name; label: status; value: summary; key: reason; code: exit code + 1; signal; flags */
     RECORD_ENDED,           /* name; key: reason; code; signal; flags */
     RECORD_RESTARTED,       /* name; count: the new attempt; key, code, signal: how the last one ended; limit */
-    RECORD_UNREGISTERED,    /* name; key: sandbox id, if it was spawned */
+    RECORD_UNREGISTERED,    /* name; key, code: sandbox id and home node, if it was spawned */
     RECORD_MESSAGE,         /* id; name: sender; target; label: type; value: payload; key; flags */
     RECORD_HANDED,          /* name; id */
     RECORD_SEEN,            /* name; value: ids */

@@ -1,5 +1,6 @@
 /* Reading and checking a request for a container. */
 #include "broker/agentbox/blueprint.h"
+#include "broker/cluster/cluster.h"
 
 #include <strings.h>
 
@@ -114,6 +115,9 @@ static bool check_skills(struct call *call, struct json ids)
 {
     const struct room *registry = room_find(call->broker, SLICE("@skills"));
     BUFFER_AUTO struct buffer missing = { 0 };
+    /* Another broker may have the registry. */
+    if (!registry && call->broker->cluster && roster_count(&call->broker->cluster->roster) > 1)
+        return true;
     SCAN_EACH (entry, ids) {
         struct slice id = scan_string(entry.value, &call->arena);
         if (!registry || !context_find(registry->session, id))

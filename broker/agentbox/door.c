@@ -4,6 +4,8 @@
 
 #include "broker/agentbox/container.h"
 #include "broker/agentbox/key.h"
+#include "broker/cluster/errands.h"
+#include "common/sandbox_files.h"
 #include "common/utf8.h"
 
 #define USUAL_ORIGINS "http://localhost:3000,http://127.0.0.1:3000,http://localhost:8080,http://127.0.0.1:8080"
@@ -47,6 +49,22 @@ void api_refuse(struct connection *connection, unsigned status, const char *text
     exchange_respond(connection, status, TEXT_TYPE, slice_of(text));
 }
 
+/* AgentBox's own key is kept with the standalone sandboxes, which may be another broker's. */
+static bool admit_by_own_key(struct connection *connection, struct error *error)
+{
+    struct exchange *exchange = connection->exchange;
+    struct room *room;
+    if (room_seek(&connection->peer, SLICE(STANDALONE_SESSION), &room, error)) {
+        bool matches = agentbox_key_matches(connection->peer.broker, exchange->claim.token);
+        connection->peer.credential = matches ? CREDENTIAL_API_KEY : CREDENTIAL_NONE;
+        return matches || fail(error, STATUS_UNAUTHORIZED, "Unauthorized");
+    }
+    if (error->status != STATUS_ELSEWHERE || exchange->judged_in.size)
+        return false;
+    exchange->judged_in = SLICE(STANDALONE_SESSION);
+    return true;
+}
+
 bool api_guard(struct connection *connection)
 {
     struct exchange *exchange = connection->exchange;
@@ -54,13 +72,15 @@ bool api_guard(struct connection *connection)
     struct error error;
     exchange->refuses_in_text = true;
     exchange->claim = (struct claim){ .token = exchange->claim.token, .protocol = 2 };
+    exchange->headers.size = 0;
     exchange_add_header(connection, "X-Content-Type-Options", SLICE("nosniff"));
     api_allow_origin(connection);
-    if (auth_admit(peer, &exchange->claim, &error))
+    if (auth_admit(peer, &exchange->claim, &error) ||
+        (exchange->claim.token.size && admit_by_own_key(connection, &error)))
         return true;
-    if (exchange->claim.token.size && agentbox_key_matches(peer->broker, exchange->claim.token)) {
-        peer->credential = CREDENTIAL_API_KEY;
-        return true;
+    if (error.status != STATUS_UNAUTHORIZED) {
+        api_refuse(connection, 503, "the store is unavailable");
+        return false;
     }
     exchange_add_header(connection, "WWW-Authenticate", SLICE("Bearer realm=\"shoal\""));
     api_refuse(connection, 401, "Unauthorized");

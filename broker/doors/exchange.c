@@ -67,14 +67,24 @@ void exchange_call(struct connection *connection, const char *method, struct buf
     call_as(&connection->peer, method, params);
 }
 
+static void free_detached(struct peer *peer)
+{
+    peer_fini(peer);
+    free(peer);
+}
+
+/* The peer stays for a while, as its call may have to find its way to another broker. */
 void exchange_call_detached(struct broker *broker, const char *method, struct buffer *params)
 {
-    static const struct door no_door;
-    struct peer peer;
-    peer_init(&peer, broker, &no_door);
-    peer.credential = CREDENTIAL_API_KEY;
-    call_as(&peer, method, params);
-    peer_fini(&peer);
+    static const struct door door = { .flush = free_detached, .expire = free_detached };
+    struct peer *peer = memory_zeroed(sizeof *peer);
+    peer_init(peer, broker, &door);
+    peer->credential = CREDENTIAL_API_KEY;
+    peer_set_deadline(peer, EXCHANGE_PATIENCE_MS);
+    call_as(peer, method, params);
+    const struct parked *parked = LIST_FIRST_OF(&peer->calls, struct parked, of_peer);
+    if (!parked || !parked->detour)
+        free_detached(peer);
 }
 
 unsigned exchange_status_for(enum status reason)
@@ -271,5 +281,11 @@ void exchange_end_stream(struct connection *connection)
 void exchange_stream(struct connection *connection, const char *content_type)
 {
     exchange_open_stream(connection, content_type);
+    connection->exchange->stage = EXCHANGE_FEEDING;
+}
+
+void exchange_stream_as_given(struct connection *connection)
+{
+    exchange_begin_streaming(connection, NO_SLICE, NO_SLICE, on_hang_up);
     connection->exchange->stage = EXCHANGE_FEEDING;
 }

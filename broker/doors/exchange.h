@@ -35,6 +35,8 @@ struct exchange {
     void *state;                 /* The route's own. */
     void (*forget)(void *state); /* Optional. Runs when the exchange ends, also because the client has left. */
     bool refuses_in_text;        /* The door's own refusals are then plain text rather than JSON-RPC errors. */
+    /* Set by a guard that has admitted nobody, as only this session's owner can tell. It is run again there. */
+    struct slice judged_in;
 
     /* The rest is the door's. */
     struct chunked chunked;
@@ -77,6 +79,11 @@ struct route {
      * has arrived in the connection's input, or the socket has room. It pauses the connection as it needs.
      */
     void (*pump)(struct connection *connection);
+    /*
+     * It calls auth_admit for the session that a header or the query names, so it runs at that session's owner. So does
+     * any route with "{session}" in its path.
+     */
+    bool takes_seat;
     bool takes_websocket; /* An upgrade on any other path leads to the WebSocket door. */
 };
 
@@ -123,6 +130,8 @@ void exchange_write_event(struct connection *connection, struct slice name, stru
 void exchange_end_stream(struct connection *connection);
 /* A stream of whatever is sent to the peer, as it is. It ends when the peer leaves its session. */
 void exchange_stream(struct connection *connection, const char *content_type);
+/* The same where the head is sent to the peer too. It ends with the peer's relay. */
+void exchange_stream_as_given(struct connection *connection);
 
 /* A stream of frames. If the request is no upgrade, it responds and returns false. */
 bool exchange_open_websocket(struct connection *connection);

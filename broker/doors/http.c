@@ -2,6 +2,7 @@
 #include <strings.h>
 
 #include "broker/call.h"
+#include "broker/cluster/tunnel.h"
 #include "broker/doors/exchange.h"
 #include "broker/reply.h"
 #include "common/clock.h"
@@ -50,6 +51,8 @@ static void run(struct connection *connection)
     exchange->must_pause = !exchange->has_body;
     peer_set_deadline(&connection->peer, 0);
     peer_request_flush(&connection->peer);
+    if (connection->peer.broker->cluster && tunnel_take(connection))
+        return;
     exchange->route->run(connection);
     buffer_fini(&connection->input);
 }
@@ -231,12 +234,13 @@ static void flush_feed(struct connection *connection)
     struct peer *peer = &connection->peer;
     struct slice bytes = outbox_released(&peer->outbox);
     bool writes = bytes.size && !connection_is_busy(connection);
-    if ((writes && !connection_write(connection, bytes)) || !peer->room) {
+    if ((writes && !connection_write(connection, bytes)) || (!peer->room && !peer->relay)) {
         connection_close(connection);
         return;
     }
     outbox_take(&peer->outbox, writes ? bytes.size : 0);
-    peer_wrote(peer);
+    if (!connection_is_busy(connection))
+        peer_wrote(peer);
 }
 
 static void await_reply(struct connection *connection)

@@ -6,6 +6,7 @@
 #include <netinet/tcp.h>
 #include <sys/stat.h>
 
+#include "broker/cluster/cluster.h"
 #include "broker/data_directory.h"
 #include "broker/doors/connection.h"
 #include "common/clock.h"
@@ -59,6 +60,7 @@ static int on_event(struct lws *wsi, enum lws_callback_reasons reason, void *use
     }
     if (!connection || connection->is_dead)
         return 0;
+    cluster_check_lease(connection->peer.broker->cluster);
     bool is_upgraded = connection->peer.door == &websocket_door;
     switch (reason) {
     case LWS_CALLBACK_RAW_ADOPT:
@@ -101,6 +103,16 @@ static void adopt(struct listeners *listeners, int descriptor)
     broker->had_client = true;
 }
 
+void listeners_adopt(struct listeners *listeners, int descriptor)
+{
+    if (listeners->broker->connection_count < listeners->connections_max) {
+        adopt(listeners, descriptor);
+        return;
+    }
+    descriptor_write_all(descriptor, SLICE("HTTP/1.1 503 Too Many Connections\r\nContent-Length: 0\r\n\r\n"));
+    descriptor_close(&descriptor);
+}
+
 static void on_acceptable(uv_poll_t *watcher, int status, int events)
 {
     struct listener *listener = watcher->data;
@@ -111,12 +123,7 @@ static void on_acceptable(uv_poll_t *watcher, int status, int events)
             uv_poll_stop(watcher);
         if (descriptor < 0)
             return;
-        if (listeners->broker->connection_count < listeners->connections_max) {
-            adopt(listeners, descriptor);
-            continue;
-        }
-        descriptor_write_all(descriptor, SLICE("HTTP/1.1 503 Too Many Connections\r\nContent-Length: 0\r\n\r\n"));
-        descriptor_close(&descriptor);
+        listeners_adopt(listeners, descriptor);
     }
 }
 

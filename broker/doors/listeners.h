@@ -7,6 +7,8 @@
 bool listeners_start(struct broker *broker, struct error *error);
 /* Safe to repeat, which also resumes a listener that ran out of descriptors. */
 void listeners_accept(struct listeners *listeners);
+/* Takes a connection that was made some other way, or closes it if there are too many. */
+void listeners_adopt(struct listeners *listeners, int descriptor);
 /* Serves input that had to wait for a later turn. */
 void listeners_begin_turn(struct listeners *listeners);
 /* Closes every connection. The loop must run out before listeners_free. */

@@ -199,7 +199,7 @@ static void decline(struct connection *connection)
 }
 
 const struct route mcp_routes[] = {
-    { WSI_TOKEN_POST_URI, "/mcp", run },
+    { WSI_TOKEN_POST_URI, "/mcp", run, .takes_seat = true },
     { WSI_TOKEN_GET_URI, "/mcp", decline },
     { WSI_TOKEN_DELETE_URI, "/mcp", decline },
     { 0 },

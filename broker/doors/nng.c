@@ -10,6 +10,7 @@
 
 #include "broker/actors.h"
 #include "broker/auth.h"
+#include "broker/cluster/cluster.h"
 #include "broker/data_directory.h"
 #include "broker/harness.h"
 #include "common/actor_close.h"
@@ -167,6 +168,7 @@ static void on_wake(uv_async_t *wake)
     BUFFER_AUTO struct buffer notes = door->notes;
     door->notes = (struct buffer){ 0 };
     uv_mutex_unlock(&door->lock);
+    cluster_check_lease(door->broker->cluster);
     for (size_t index = 0; index < BUFFER_COUNT(&notes, struct note); index++) {
         const struct note *note = &BUFFER_ITEMS(&notes, struct note)[index];
         struct request *request = note->request;

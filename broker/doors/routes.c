@@ -19,6 +19,7 @@ static unsigned status_for(enum status refusal)
     case STATUS_UNAUTHORIZED:
         return 403;
     case STATUS_STORE_UNAVAILABLE:
+    case STATUS_ELSEWHERE:
     case STATUS_LIMIT_REACHED:
     case STATUS_FAILED:
         return 503;
@@ -122,6 +123,6 @@ static void run_events(struct connection *connection)
 const struct route core_routes[] = {
     { WSI_TOKEN_POST_URI, "/rpc", run_rpc, .judge = judge_rpc },
     { WSI_TOKEN_GET_URI, "/health", run_health, .judge = judge_health },
-    { WSI_TOKEN_GET_URI, "/events", run_events },
+    { WSI_TOKEN_GET_URI, "/events", run_events, .takes_seat = true },
     { 0 },
 };

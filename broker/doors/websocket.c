@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "broker/call.h"
+#include "broker/cluster/relay.h"
 #include "broker/doors/connection.h"
 #include "common/clock.h"
 #include "common/utf8.h"
@@ -19,7 +20,7 @@ enum {
 
 static void run_message(struct peer *peer, struct slice text)
 {
-    if (calls_receive(peer, text) != SCAN_FINE && !utf8_is_valid(text))
+    if (calls_receive_message(peer, text) != SCAN_FINE && !utf8_is_valid(text))
         peer_dismiss(peer, CLOSE_NOT_UTF8, "the message is not UTF-8");
 }
 
@@ -96,8 +97,8 @@ static void run_frames(struct connection *connection, struct frame_input *input)
     for (size_t count = 0; connection->framing == FRAMES_FLOWING; count++) {
         if (input->size && (count >= SHARE_FRAMES_MAX || must_wait(peer)))
             return;
-        uint64_t size_max =
-            lesser(peer->broker->settings.request_bytes.value, peer->credential ? UINT64_MAX : STRANGER_MESSAGE_MAX);
+        uint64_t size_max = lesser(peer->broker->settings.request_bytes.value,
+                                   relay_is_admitted(peer) ? UINT64_MAX : STRANGER_MESSAGE_MAX);
         struct frame frame;
         enum frame_result result = frame_reader_next(&connection->frames, input, size_max, &frame);
         if (result == FRAME_INCOMPLETE)

@@ -4,6 +4,7 @@
 #include "broker/methods/handlers.h"
 #include "broker/sandboxes.h"
 #include "broker/secrets.h"
+#include "common/clock.h"
 #include "session/context.h"
 #include "session/event.h"
 #include "session/harness/harness_actor.h"
@@ -58,6 +59,16 @@ bool handle_actor_reply(struct call *call)
     if (job && job->actor->connection_id == call->peer->connection_id)
         actor_finish_job(call->broker, job, call_payload(call), failure.kind == KIND_OBJECT ? &error : NULL);
     return call_ok(call);
+}
+
+/* A job from the broker that has its session. That one keeps the time. */
+bool handle_post(struct call *call)
+{
+    struct arena *arena = &call->arena;
+    struct job *job =
+        actor_post_at(call->broker, 0, arena_text(arena, call->args.kind), arena_text(arena, call->args.type),
+                      call_payload(call), call->args.name, call->error);
+    return job && call_wait(call, &job->callers, CLOCK_NEVER);
 }
 
 /* A page of the context's entries whose keys have a prefix, oldest first. */

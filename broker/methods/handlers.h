@@ -7,7 +7,9 @@
 typedef bool handler(struct call *call);
 
 /* sessions.c */
-handler handle_auth, handle_create, handle_list, handle_get, handle_close, handle_status;
+handler handle_auth, handle_create, handle_get, handle_close, handle_status;
+/* session_list.c */
+handler handle_list;
 /* agents.c */
 handler handle_register, handle_unregister, handle_complete, handle_wait;
 /* spawn.c */
@@ -33,7 +35,7 @@ handler handle_push, handle_claim, handle_renew, handle_finish, handle_fail, han
 handler handle_events, handle_publish, handle_topic_read, handle_topic_subscribe, handle_topic_unsubscribe,
     handle_webhook_add, handle_webhook_list, handle_webhook_remove;
 /* actors.c */
-handler handle_attach, handle_next, handle_actor_reply, handle_list_state, handle_drop_state, handle_note;
+handler handle_attach, handle_next, handle_actor_reply, handle_post, handle_list_state, handle_drop_state, handle_note;
 /* Passes the call on as it is to the provider actor, which has a job of the same name. */
 handler handle_provider_job;
 

@@ -2,9 +2,11 @@
 #include "broker/sandboxes.h"
 
 #include "broker/actors.h"
+#include "broker/cluster/errands.h"
 #include "broker/methods/handlers.h"
 #include "broker/render.h"
 #include "common/clock.h"
+#include "common/sandbox_files.h"
 #include "providers/provider.h"
 
 enum {
@@ -103,7 +105,7 @@ bool handle_kill(struct call *call)
             member_ask_stop(call->session, other, SLICE("killed"));
     if (!member_has_sandbox(member))
         return call_ok(call);
-    if (!actor_check_attached(call->broker, PROVIDER_ACTOR, call->error))
+    if (!actor_check_reachable(call->broker, member->home, PROVIDER_ACTOR, call->error))
         return fail_within(call->error, "'%s' will be killed when one is", member->name.data);
     return call_wait(call, &call->room->waiting[CHANGE_AGENTS], KILL_PATIENCE_MS) ||
            fail(call->error, STATUS_TIMED_OUT, "'%s' has been told to die, but has not yet", member->name.data);
@@ -125,20 +127,21 @@ bool handle_logs(struct call *call)
     emit_number(&params, "wait", wait_ms);
     emit_boolean(&params, "hasEnded", member->phase == PHASE_ENDED);
     emit_close(&params, '}');
-    return actor_forward(call, PROVIDER_ACTOR, "provider.logs", buffer_slice(&params), wait_ms + LOGS_ANSWER_MS);
+    return actor_forward_to(call, member->home, PROVIDER_ACTOR, "provider.logs", buffer_slice(&params),
+                            wait_ms + LOGS_ANSWER_MS);
 }
 
-static bool operate(struct call *call, struct buffer *params)
+static bool operate(struct call *call, uint64_t node, struct buffer *params)
 {
     emit_string(params, "method", call->method->name);
     emit_raw(params, "request", call->envelope->params.text);
     emit_close(params, '}');
-    return actor_forward(call, PROVIDER_ACTOR, "provider.operate", buffer_slice(params), JOB_PATIENCE_MS);
+    return actor_forward_to(call, node, PROVIDER_ACTOR, "provider.operate", buffer_slice(params), JOB_PATIENCE_MS);
 }
 
 static bool operate_on(struct call *call, struct member *member)
 {
-    if (!member || !actor_check_attached(call->broker, PROVIDER_ACTOR, call->error))
+    if (!member || !actor_check_reachable(call->broker, member->home, PROVIDER_ACTOR, call->error))
         return false;
     if (member->phase == PHASE_STARTING && call_wait(call, &call->room->waiting[CHANGE_AGENTS], JOB_PATIENCE_MS))
         return true;
@@ -147,7 +150,7 @@ static bool operate_on(struct call *call, struct member *member)
                     member->name.data, sandbox_state(member));
     BUFFER_AUTO struct buffer params = sandbox_identify(call->room, member);
     member->active_ms = call->session->now_ms;
-    return operate(call, &params);
+    return operate(call, member->home, &params);
 }
 
 bool handle_operation(struct call *call)
@@ -170,14 +173,19 @@ bool handle_exec_stream(struct call *call)
 {
     const struct member *member = managed(call);
     BUFFER_AUTO struct buffer params = member ? sandbox_identify(call->room, member) : (struct buffer){ 0 };
-    return member && operate(call, &params);
+    return member && operate(call, member->home, &params);
 }
 
+/* Volumes and snapshots belong to one node: that on which standalone sandboxes are made. */
 bool handle_shelf_operation(struct call *call)
 {
+    struct room *room;
+    if (!room_seek(call->peer, SLICE(STANDALONE_SESSION), &room, call->error) ||
+        (call->broker->cluster && !room && !room_reserve(call->broker, SLICE(STANDALONE_SESSION), call->error)))
+        return false;
     BUFFER_AUTO struct buffer params = { 0 };
     emit_open(&params, NULL, '{');
-    return operate(call, &params);
+    return operate(call, 0, &params);
 }
 
 bool handle_gc(struct call *call)

@@ -2,6 +2,8 @@
 
 #include "broker/actors.h"
 #include "broker/auth.h"
+#include "broker/cluster/cluster.h"
+#include "broker/cluster/errands.h"
 #include "broker/delivery.h"
 #include "broker/methods/handlers.h"
 #include "broker/render.h"
@@ -9,10 +11,6 @@
 #include "common/encoding.h"
 #include "common/version.h"
 #include "session/turn.h"
-
-enum {
-    LISTED_AT_ONCE = 1000,
-};
 
 bool handle_auth(struct call *call)
 {
@@ -56,7 +54,10 @@ bool handle_create(struct call *call)
     char made_up[16] = "s-";
     random_hex(made_up + 2, 10);
     struct slice id = call->args.session_id.data ? call->args.session_id : slice_of(made_up);
-    struct room *room = room_create(call->broker, id, NO_SLICE, call->error);
+    struct room *room;
+    if (call->args.session_id.data && !room_seek(call->peer, id, &room, call->error))
+        return false;
+    room = room_create(call->broker, id, NO_SLICE, call->error);
     if (!room)
         return false;
     emit_string(call->result, "sessionId", room->id);
@@ -64,52 +65,10 @@ bool handle_create(struct call *call)
     return true;
 }
 
-static void emit_summary(const struct room *room, struct buffer *out)
-{
-    const struct session *session = room->session;
-    emit_string(out, "sessionId", room->id);
-    if (!room_is_usable(room)) {
-        emit_text(out, "state", room->ledger.damage.size ? "damaged" : "unavailable");
-        return;
-    }
-    emit_text(out, "state", session->closed_ms ? "closed" : "open");
-    emit_time(out, "createdAt", session->created_ms);
-    if (session->closed_ms)
-        emit_time(out, "closedAt", session->closed_ms);
-    emit_number(out, "agentCount", session->members.count - 1);
-    emit_number(out, "sandboxCount", session->live_sandboxes);
-    emit_number(out, "mailCount", session->mail_count);
-    emit_number(out, "questionCount", session->questions.count - session->closed_question_count);
-}
-
-bool handle_list(struct call *call)
-{
-    const struct link *head = &call->broker->rooms.order;
-    const struct room *last = call->args.after_id.size ? room_find(call->broker, call->args.after_id) : NULL;
-    if (call->args.after_id.size && !last)
-        return fail(call->error, STATUS_NOT_FOUND, "the session named by after is gone; list from the start");
-    const struct link *link = last ? last->entry.order.next : head->next;
-    emit_open(call->result, "sessions", '[');
-    for (uint64_t left = greater(number_or(call->args.limit, LISTED_AT_ONCE), 1);
-         link != head && left && call_has_room(call); link = link->next) {
-        last = CONTAINER_OF(link, struct room, entry.order);
-        if (is_reserved(last->id))
-            continue;
-        left--;
-        emit_open(call->result, NULL, '{');
-        emit_summary(last, call->result);
-        emit_close(call->result, '}');
-    }
-    emit_close(call->result, ']');
-    if (link != head && last)
-        emit_string(call->result, "next", last->id);
-    return true;
-}
-
 bool handle_get(struct call *call)
 {
     struct buffer *out = call->result;
-    emit_summary(call->room, out);
+    render_session(call->room, out);
     emit_number(out, "lastEventSeq", call->session->events.last_seq);
     emit_open(out, "orchestrator", '{');
     render_mailbox(call->room, call->session->orchestrator, out);
@@ -149,7 +108,7 @@ bool handle_status(struct call *call)
     emit_text(out, "url", broker->url);
     emit_text(out, "dataDir", broker->settings.data_dir);
     emit_text(out, "durability", broker->settings.durability_name);
-    emit_text(out, "redis", broker->settings.redis ? broker->store.target.description : "private");
+    emit_text(out, "redis", broker->settings.redis ? broker->store.servers.url.description : "private");
     emit_text(out, "storeError", broker->store.is_up && !broker->store.is_full ? NULL : broker->store.cause);
     emit_boolean(out, "untilIdle", broker->settings.until_idle);
     emit_number(out, "uptimeMs", uv_now(&broker->loop) - broker->started_ms);
@@ -157,6 +116,8 @@ bool handle_status(struct call *call)
     emit_number(out, "sessionsInUse", used_count);
     emit_number(out, "sandboxes", sandbox_count);
     emit_number(out, "connections", broker->connection_count);
+    if (broker->cluster)
+        cluster_emit_status(broker->cluster, out);
     emit_open(out, "actors", '[');
     TABLE_EACH (struct actor, actor, &broker->actors)
         if (actor->connection_id)

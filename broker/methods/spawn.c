@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "broker/actors.h"
+#include "broker/cluster/cluster.h"
 #include "broker/methods/handlers.h"
 #include "broker/methods/spawn_agent.h"
 #include "broker/render.h"
@@ -135,6 +136,7 @@ static bool add_spawn(struct call *call, struct spawn spawn, struct buffer *spaw
     char *id = arena_zeroed(&call->arena, SANDBOX_ID_SIZE + 1);
     random_hex(id, SANDBOX_ID_SIZE);
     spawn.sandbox_id = slice_of(id);
+    spawn.home = cluster_node(call->broker->cluster);
     spawn.name = spawn.name.data ? spawn.name : spawn.sandbox_id;
     size_t count = BUFFER_COUNT(spawns, struct spawn), plan_bytes = spawn.plan.size + spawn.prompt.size;
     for (size_t index = 0; index < count; index++) {

@@ -99,6 +99,8 @@ static const struct method session_methods[] = {
     ROW("actor.next", handle_next, ACTOR, GLOBAL, NEED(STRING("kind", kind)), MAY(NUMBER("wait", wait))),
     ROW("actor.reply", handle_actor_reply, ACTOR, METHOD_GLOBAL,
         NEED(NUMBER("id", id)), MAY(ANY("result", payload)), MAY(ANY("error", error))),
+    ROW("actor.post", handle_post, CREDENTIAL_BROKER, METHOD_GLOBAL,
+        NEED(STRING("kind", kind)), NEED(STRING("method", type)), MAY(ANY("params", payload)), MAY(STRING("name", name))),
     ROW("actor.listState", handle_list_state, ACTOR, READS, MAY(STRING("prefix", key)), MAY(STRING("after", after_id))),
     ROW("actor.dropState", handle_drop_state, ACTOR, WRITES),
     ROW("actor.note", handle_note, ACTOR, WRITES,

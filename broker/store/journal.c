@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "broker/broker.h"
+#include "broker/cluster/cluster.h"
 #include "broker/feed.h"
 #include "broker/peer.h"
 #include "common/clock.h"
@@ -50,11 +50,6 @@ static void forget_snapshot(struct ledger *ledger)
     ledger->snapshot = NULL;
 }
 
-const char *store_event_key(const struct room *room, struct arena *arena)
-{
-    return arena_format(arena, KEY_PREFIX "{%s}:events", room->id.data);
-}
-
 static bool has_events_to_stream(const struct room *room)
 {
     return room->broker->settings.event_stream && !store_of(room)->is_full &&
@@ -64,8 +59,9 @@ static bool has_events_to_stream(const struct room *room)
 void ledger_init(struct room *room)
 {
     ARENA_AUTO struct arena arena = { 0 };
-    const char *key = arena_format(&arena, KEY_PREFIX "{%s}:journal", room->id.data);
-    room->ledger = (struct ledger){ .key = slice_copy(slice_of(key)), .last.epoch = 1, .header.kind = ENTRY_BATCH };
+    room->ledger = (struct ledger){ .key = slice_copy(slice_of(store_key(room->id, "journal", &arena))),
+                                    .last.epoch = cluster_epoch(room->broker->cluster),
+                                    .header.kind = ENTRY_BATCH };
 }
 
 void ledger_fini(struct room *room)
@@ -119,30 +115,72 @@ void journal_append(struct room *room, const struct record *record)
     }
 }
 
-void journal_send_entry(struct room *room, const struct entry *entry, redis_callback *callback, void *context)
+/* Starts the XADD of a claim or a first entry, as a script that also names the owner. */
+static void begin_owning(struct room *room, struct redis *redis, size_t word_count, const char *former_owner,
+                         redis_callback *callback, void *context)
 {
-    struct redis *redis = &store_of(room)->redis;
-    struct ledger *ledger = &room->ledger;
-    /* Only a session's first entry may make its stream, so that a deleted one cannot come back in part. */
-    bool is_first = ledger->last.seq == 1 && entry->kind != ENTRY_CLAIM;
-    char id[48];
-    snprintf(id, sizeof id, "%" PRIu64 "-%" PRIu64, ledger->last.epoch, ledger->last.seq);
-    BUFFER_AUTO struct buffer header = { 0 };
-    entry_encode_header(entry, &header);
+    static const char script[] =
+        "#!lua flags=allow-oom\n"
+        "local owner = redis.call('GET', KEYS[2])\n"
+        "if owner and owner ~= ARGV[1] then return nil end\n"
+        "if ARGV[3] ~= 'NOMKSTREAM' and redis.call('EXISTS', KEYS[1]) == 1 then return nil end\n"
+        "local id = redis.call('XADD', KEYS[1], unpack(ARGV, 3))\n"
+        "if id then redis.call('SET', KEYS[2], ARGV[2]) end\n"
+        "return id";
+    ARENA_AUTO struct arena arena = { 0 };
+    const char *words[] = { "EVAL",
+                            script,
+                            "2",
+                            room->ledger.key.data,
+                            store_key(room->id, "owner", &arena),
+                            former_owner,
+                            room->broker->cluster->roster.name };
+    redis_begin(redis, COUNT_OF(words) + word_count, callback, context);
+    for (size_t index = 0; index < COUNT_OF(words); index++)
+        redis_add(redis, words[index]);
+}
+
+/* Starts any other XADD, up to its key. */
+static void begin_adding(struct room *room, struct redis *redis, size_t word_count, redis_callback *callback,
+                         void *context)
+{
     bool is_full = store_of(room)->is_full;
-    redis_begin(redis, (is_first ? 5 : 6) + (is_full ? 2 : 0), callback, context);
+    redis_begin(redis, (is_full ? 4 : 2) + word_count, callback, context);
     redis_add(redis, is_full ? "EVAL" : "XADD");
     if (is_full) {
         redis_add(redis, "#!lua flags=allow-oom\nreturn redis.call('XADD', KEYS[1], unpack(ARGV))");
         redis_add(redis, "1");
     }
-    redis_add(redis, ledger->key.data);
+    redis_add(redis, room->ledger.key.data);
+}
+
+static void add_entry(struct room *room, const struct entry *entry, const char *former_owner, redis_callback *callback,
+                      void *context)
+{
+    struct ledger *ledger = &room->ledger;
+    struct redis *redis = servers_for(&store_of(room)->servers, ledger->key);
+    /* Only a session's first entry may make its stream, so that a deleted one cannot come back in part. */
+    bool is_first = ledger->last.seq == 1 && entry->kind != ENTRY_CLAIM;
+    const struct cluster *cluster = room->broker->cluster;
+    if (cluster && (is_first || entry->kind == ENTRY_CLAIM))
+        begin_owning(room, redis, is_first ? 3 : 4, former_owner ?: cluster->roster.name, callback, context);
+    else
+        begin_adding(room, redis, is_first ? 3 : 4, callback, context);
+    char id[48];
+    snprintf(id, sizeof id, "%" PRIu64 "-%" PRIu64, ledger->last.epoch, ledger->last.seq);
+    BUFFER_AUTO struct buffer header = { 0 };
+    entry_encode_header(entry, &header);
     if (!is_first)
         redis_add(redis, "NOMKSTREAM");
     redis_add(redis, id);
     redis_add(redis, "records");
     redis_add_parts(redis, buffer_slice(&header), entry->records);
     ledger->journal_bytes += entry_weight(entry);
+}
+
+void journal_send_claim(struct room *room, const char *owner, redis_callback *callback, void *context)
+{
+    add_entry(room, &(struct entry){ .kind = ENTRY_CLAIM }, owner, callback, context);
 }
 
 static void confirm_room(struct room *room)
@@ -192,13 +230,13 @@ static void send_entry(struct room *room, const struct entry *entry)
 {
     room->ledger.last.seq++;
     store_of(room)->replies_owed++;
-    journal_send_entry(room, entry, on_round_reply, store_of(room));
+    add_entry(room, entry, NULL, on_round_reply, store_of(room));
 }
 
-static void send_command(struct store *store, const char *const *words)
+static void send_command(struct store *store, const char *key, const char *const *words)
 {
     store->replies_owed++;
-    redis_command(&store->redis, on_round_reply, store, words);
+    store_command(store, key, on_round_reply, store, words);
 }
 
 static void begin_snapshot(struct room *room)
@@ -233,7 +271,7 @@ static void send_trim(struct room *room)
     struct ledger *ledger = &room->ledger;
     char id[48];
     snprintf(id, sizeof id, "%" PRIu64 "-%" PRIu64, ledger->snapshot_start.epoch, ledger->snapshot_start.seq);
-    send_command(store_of(room), REDIS_WORDS("XTRIM", ledger->key.data, "MINID", id));
+    send_command(store_of(room), ledger->key.data, REDIS_WORDS("XTRIM", ledger->key.data, "MINID", id));
     ledger->wants_trim = false;
 }
 
@@ -241,15 +279,15 @@ static void send_events(struct room *room)
 {
     ARENA_AUTO struct arena arena = { 0 };
     BUFFER_AUTO struct buffer json = { 0 };
-    const char *key = store_event_key(room, &arena);
+    const char *key = store_key(room->id, "events", &arena);
     const char *kept = arena_format(&arena, "%" PRIu64, room->session->limits->history_items);
     struct feed feed = feed_open(room, room->ledger.streamed_seq, NO_SLICE, NO_SLICE);
     while (feed_next(&feed, &json)) {
         char id[32];
         snprintf(id, sizeof id, "%" PRIu64 "-0", feed.cursor);
         store_of(room)->replies_owed++;
-        redis_command(
-            &store_of(room)->redis, on_stream_reply, store_of(room),
+        store_command(
+            store_of(room), key, on_stream_reply, store_of(room),
             REDIS_WORDS("XADD", key, "MAXLEN", "~", kept, id, "type", feed.type, "event", buffer_text(&json)));
     }
     room->ledger.streamed_seq = feed.cursor;
@@ -286,8 +324,16 @@ static void send_changes(struct room *room)
 
 static void send_deletion(struct room *room)
 {
+    static const char script[] = "#!lua flags=allow-oom\n"
+                                 "if (redis.call('GET', KEYS[3]) or ARGV[1]) ~= ARGV[1] then return nil end\n"
+                                 "return redis.call('UNLINK', unpack(KEYS))";
     ARENA_AUTO struct arena arena = { 0 };
-    send_command(store_of(room), REDIS_WORDS("UNLINK", room->ledger.key.data, store_event_key(room, &arena)));
+    const struct cluster *cluster = room->broker->cluster;
+    const char *journal = room->ledger.key.data, *events = store_key(room->id, "events", &arena);
+    send_command(store_of(room), journal,
+                 cluster ? REDIS_WORDS("EVAL", script, "3", journal, events, store_key(room->id, "owner", &arena),
+                                       cluster->roster.name)
+                         : REDIS_WORDS("UNLINK", journal, events));
 }
 
 /* The loop's turn that follows does the work. */
@@ -297,13 +343,18 @@ static void on_round_due(uv_timer_t *timer)
 
 static bool is_round_due(struct store *store)
 {
-    uint64_t now_ms = uv_now(store->redis.loop);
+    uint64_t now_ms = uv_now(store->servers.loop);
     bool is_awaited = store->is_urgent || store->wants_probe || !list_is_empty(&store->broker->holding_peers);
     if ((store->waits && is_awaited) || store->broker->is_stopping || now_ms >= store->next_round_ms)
         return true;
     if (!uv_is_active((uv_handle_t *)store->round_timer))
         uv_timer_start(store->round_timer, on_round_due, store->next_round_ms - now_ms, 0);
     return false;
+}
+
+static uint64_t lazy_pause_ms(const struct store *store)
+{
+    return lesser(LAZY_ROUND_MS + servers_unsent_bytes(&store->servers) / LAZY_BYTES_PER_MS, LAZY_ROUND_MAX_MS);
 }
 
 void journal_commit(struct store *store)
@@ -317,13 +368,12 @@ void journal_commit(struct store *store)
         (room->ledger.wants_deletion ? send_deletion : send_changes)(room);
     }
     if (store->wants_probe)
-        send_command(store, REDIS_WORDS("SET", PROBE_KEY, "1"));
+        send_command(store, PROBE_KEY, REDIS_WORDS("SET", PROBE_KEY, "1"));
     if (!store->replies_owed)
-        send_command(store, REDIS_WORDS("PING"));
+        send_command(store, PROBE_KEY, REDIS_WORDS("PING"));
     store->wants_probe = store->is_urgent = false;
-    uint64_t lazy_ms = lesser(LAZY_ROUND_MS + store->redis.output.size / LAZY_BYTES_PER_MS, LAZY_ROUND_MAX_MS);
-    store->next_round_ms = uv_now(store->redis.loop) + (store->waits ? UNAWAITED_ROUND_MS : lazy_ms);
-    redis_flush(&store->redis);
+    store->next_round_ms = uv_now(store->servers.loop) + (store->waits ? UNAWAITED_ROUND_MS : lazy_pause_ms(store));
+    servers_flush(&store->servers);
 }
 
 uint64_t journal_probe(struct store *store)

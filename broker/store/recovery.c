@@ -1,12 +1,14 @@
 /*
- * Reading back, at start and after every lost connection. For each session: ask where its stream ends, claim a new
- * epoch, which shuts out any write still on its way, and then read it if memory cannot be trusted.
+ * Reading back: at start, after every lost connection, and when a session comes from another broker. For each session:
+ * see that no other broker owns it, ask where its stream ends, claim a new epoch, which shuts out any write still on
+ * its way, and then read it if memory cannot be trusted.
  */
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "broker/broker.h"
+#include "broker/cluster/cluster.h"
 #include "broker/room.h"
+#include "common/clock.h"
 #include "common/log.h"
 
 #define KEY_START KEY_PREFIX "{"
@@ -20,8 +22,9 @@ struct loader {
     struct link link;
     struct store *store;
     struct room *room;
-    struct buffer pages;   /* Of redisReply *, which the entries borrow from. */
-    struct buffer entries; /* Of struct entry. */
+    char owner[TENURE_SIZE]; /* As a shared Redis had it. */
+    struct buffer pages;     /* Of redisReply *, which the entries borrow from. */
+    struct buffer entries;   /* Of struct entry. */
 };
 
 static void start_loaders(struct store *store);
@@ -47,6 +50,7 @@ static void finish(struct loader *loader)
 static void finish_from_memory(struct loader *loader, bool needs_rewrite)
 {
     ledger_restart(loader->room, needs_rewrite);
+    room_arrive(loader->room);
     /* Peers whose agents were never stored must go before they can call again. */
     broker_settle(loader->store->broker);
     finish(loader);
@@ -61,6 +65,15 @@ static void finish_damaged(struct loader *loader, struct error *error)
     }
     log_error("%s; its entries are left as they are", error->text);
     slice_replace(&loader->room->ledger.damage, slice_of(error->text));
+    room_arrive(loader->room);
+    finish(loader);
+}
+
+static void finish_taken(struct loader *loader)
+{
+    if (!loader->room->ledger.is_arriving)
+        log_error("session '%s' has been taken over by another broker on the same Redis", loader->room->id.data);
+    room_free(loader->room, CLOSE_TRY_LATER, "the session has moved to another broker");
     finish(loader);
 }
 
@@ -133,7 +146,7 @@ static bool on_page(void *context, redisReply *reply)
 
 static void read_page(struct loader *loader, const char *start)
 {
-    redis_command(&loader->store->redis, on_page, loader,
+    store_command(loader->store, loader->room->ledger.key.data, on_page, loader,
                   REDIS_WORDS("XRANGE", loader->room->ledger.key.data, start, "+", "COUNT", "128"));
 }
 
@@ -141,6 +154,10 @@ static bool on_claimed(void *context, redisReply *reply)
 {
     struct loader *loader = context;
     struct ledger *ledger = &loader->room->ledger;
+    if (reply->type == REDIS_REPLY_NIL && loader->store->broker->cluster) {
+        finish_taken(loader);
+        return false;
+    }
     if (store_is_refusal(loader->store, reply))
         return false;
     bool store_is_behind = ledger->last.seq < ledger->confirmed_seq;
@@ -174,7 +191,7 @@ static void recover_missing(struct loader *loader)
 static bool on_stream_info(void *context, redisReply *reply)
 {
     struct loader *loader = context;
-    struct room *room = loader->room;
+    struct ledger *ledger = &loader->room->ledger;
     if (reply->type == REDIS_REPLY_ERROR && strstr(reply->str, "no such key")) {
         recover_missing(loader);
         return false;
@@ -182,15 +199,21 @@ static bool on_stream_info(void *context, redisReply *reply)
     if (store_is_refusal(loader->store, reply))
         return false;
     struct entry_id last = id_of(reply_get(reply, "last-generated-id"));
-    if (loader->store->was_up && last.epoch > room->ledger.last.epoch) {
-        log_error("session '%s' has been taken over by another broker on the same Redis", room->id.data);
-        room_free(room, "the session has moved to another broker");
-        finish(loader);
+    if (loader->store->was_up && !ledger->is_arriving && last.epoch > ledger->last.epoch) {
+        finish_taken(loader);
         return false;
     }
-    room->ledger.last = (struct entry_id){ last.epoch + 1, last.seq };
-    journal_send_entry(room, &(struct entry){ .kind = ENTRY_CLAIM }, on_claimed, loader);
+    uint64_t epoch = greater(last.epoch + 1, cluster_epoch(loader->store->broker->cluster));
+    ledger->last = (struct entry_id){ epoch, last.seq };
+    journal_send_claim(loader->room, loader->owner, on_claimed, loader);
     return false;
+}
+
+static void ask_about_stream(struct loader *loader, const char *part, redis_callback *callback)
+{
+    ARENA_AUTO struct arena arena = { 0 };
+    const char *key = store_key(loader->room->id, part, &arena);
+    store_command(loader->store, key, callback, loader, REDIS_WORDS("XINFO", "STREAM", key));
 }
 
 static bool on_last_streamed(void *context, redisReply *reply)
@@ -198,6 +221,30 @@ static bool on_last_streamed(void *context, redisReply *reply)
     struct loader *loader = context;
     /* Its consumers may trim or delete it, so this asks for the last id it ever had, and an error means none. */
     loader->room->ledger.streamed_seq = id_of(reply_get(reply, "last-generated-id")).epoch;
+    ask_about_stream(loader, "journal", on_stream_info);
+    return false;
+}
+
+static void ask_about_streams(struct loader *loader)
+{
+    if (loader->store->broker->settings.event_stream)
+        ask_about_stream(loader, "events", on_last_streamed);
+    else
+        ask_about_stream(loader, "journal", on_stream_info);
+}
+
+static bool on_owner(void *context, redisReply *reply)
+{
+    struct loader *loader = context;
+    const struct roster *roster = &loader->store->broker->cluster->roster;
+    if (reply->type != REDIS_REPLY_NIL && store_is_refusal(loader->store, reply))
+        return false;
+    snprintf(loader->owner, sizeof loader->owner, "%.*s", SLICE_ARGS(reply_text(reply)));
+    struct tenure owner = tenure_read(loader->owner);
+    if (owner.term == roster->own.term || roster_has_lost(roster, owner))
+        ask_about_streams(loader);
+    else
+        finish_taken(loader);
     return false;
 }
 
@@ -208,10 +255,11 @@ static void start_loader(struct store *store, struct room *room)
     *loader = (struct loader){ .store = store, .room = room };
     list_append(&store->loaders, &loader->link);
     store->loader_count++;
-    if (store->broker->settings.event_stream)
-        redis_command(&store->redis, on_last_streamed, loader,
-                      REDIS_WORDS("XINFO", "STREAM", store_event_key(room, &arena)));
-    redis_command(&store->redis, on_stream_info, loader, REDIS_WORDS("XINFO", "STREAM", room->ledger.key.data));
+    const char *key = store->broker->cluster ? store_key(room->id, "owner", &arena) : NULL;
+    if (key)
+        store_command(store, key, on_owner, loader, REDIS_WORDS("GET", key));
+    else
+        ask_about_streams(loader);
 }
 
 static void start_loaders(struct store *store)
@@ -222,7 +270,7 @@ static void start_loaders(struct store *store)
         list_remove(&room->ledger.recovering);
         start_loader(store, room);
     }
-    if (!store->loader_count)
+    if (!store->loader_count && !store->is_up)
         store_become_ready(store);
 }
 
@@ -234,7 +282,25 @@ static void recover_rooms(struct store *store)
     start_loaders(store);
 }
 
-static void scan_keys(struct store *store, const char *cursor);
+void store_adopt(struct store *store, struct slice session_id)
+{
+    struct ledger *ledger = &room_new(store->broker, session_id)->ledger;
+    ledger->is_stale = ledger->is_arriving = true;
+    list_append(&store->recovery_queue, &ledger->recovering);
+    start_loaders(store);
+}
+
+void store_scan(struct redis *redis, const char *cursor, redis_callback *callback, void *context)
+{
+    static const char pattern[] = KEY_START "*" KEY_END;
+    redis_command(redis, callback, context,
+                  REDIS_WORDS("SCAN", cursor, "MATCH", pattern, "COUNT", "2000", "TYPE", "stream"));
+}
+
+struct slice store_session_of_journal(struct slice key)
+{
+    return slice_after(slice_head(key, key.size - strlen(KEY_END)), strlen(KEY_START));
+}
 
 static bool on_keys(void *context, redisReply *reply)
 {
@@ -243,31 +309,23 @@ static bool on_keys(void *context, redisReply *reply)
         return false;
     const redisReply *keys = reply->element[1];
     for (size_t index = 0; index < keys->elements; index++) {
-        struct slice id = slice_after(reply_text(keys->element[index]), strlen(KEY_START));
-        id.size -= strlen(KEY_END);
+        struct slice id = store_session_of_journal(reply_text(keys->element[index]));
         if (!room_find(store->broker, id))
             room_new(store->broker, id)->ledger.is_stale = true;
     }
     if (slice_is(reply_text(reply->element[0]), "0"))
         recover_rooms(store);
     else
-        scan_keys(store, reply->element[0]->str);
+        store_scan(&store->servers.main->redis, reply->element[0]->str, on_keys, store);
     return false;
 }
 
-static void scan_keys(struct store *store, const char *cursor)
+void store_recover(struct store *store)
 {
-    static const char pattern[] = KEY_START "*" KEY_END;
-    redis_command(&store->redis, on_keys, store,
-                  REDIS_WORDS("SCAN", cursor, "MATCH", pattern, "COUNT", "2000", "TYPE", "stream"));
-}
-
-void recovery_begin(struct store *store)
-{
-    if (store->was_up)
+    if (store->was_up || store->broker->cluster)
         recover_rooms(store);
     else
-        scan_keys(store, "0");
+        store_scan(&store->servers.main->redis, "0", on_keys, store);
 }
 
 void recovery_cancel(struct store *store)

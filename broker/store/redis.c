@@ -1,55 +1,16 @@
 #include "broker/store/redis.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
 
 #include "common/emit.h"
-#include "common/encoding.h"
 #include "common/file.h"
 
 enum {
     OUTPUT_KEPT = 2 << 20,
 };
-
-struct expectation {
-    redis_callback *callback;
-    void *context;
-};
-
-static const char *percent_decode(struct slice text, struct arena *arena)
-{
-    char *decoded = arena_zeroed(arena, text.size + 1), *out = decoded;
-    while (text.size) {
-        bool is_escape = text.data[0] == '%' && hex_decode(slice_head(slice_after(text, 1), 2), out, 1);
-        if (!is_escape)
-            *out = text.data[0];
-        out++;
-        text = slice_after(text, is_escape ? 3 : 1);
-    }
-    return decoded;
-}
-
-bool redis_target_parse(const char *url, struct redis_target *target, struct arena *arena, struct error *error)
-{
-    *target = (struct redis_target){ .description = url };
-    if (slice_starts_with(slice_of(url), SLICE("unix:")))
-        return address_of_path(url + (strncmp(url, "unix://", 7) == 0 ? 7 : 5), &target->address, error);
-    if (!slice_starts_with(slice_of(url), SLICE("redis://")))
-        return fail(error, STATUS_INVALID_PARAMS, "the Redis URL must start with redis:// or unix://");
-    const char *start = url + strlen("redis://"), *at = strrchr(start, '@');
-    if (at) {
-        struct slice password = { start, (size_t)(at - start) }, user = slice_split(&password, ':');
-        target->password = percent_decode(password.data ? password : user, arena);
-        target->user = password.data && user.size ? percent_decode(user, arena) : NULL;
-        start = at + 1;
-    }
-    struct slice database = slice_of(start), host = slice_split(&database, '/');
-    target->database = database.size ? database.data : NULL;
-    target->description = arena_format(arena, "redis://%s", start);
-    struct host_and_port where;
-    return address_split(host, "6379", &where, error) && address_resolve(&where, &target->address, error);
-}
 
 void redis_close(struct redis *redis)
 {
@@ -62,7 +23,10 @@ void redis_close(struct redis *redis)
     redisReaderFree(redis->reader);
     buffer_fini(&redis->output);
     buffer_fini(&redis->expected);
-    redis->output_sent = redis->expected_next = 0;
+    for (size_t index = 0; index < BUFFER_COUNT(&redis->unreplicated, redisReply *); index++)
+        freeReplyObject(BUFFER_ITEMS(&redis->unreplicated, redisReply *)[index]);
+    buffer_fini(&redis->unreplicated);
+    redis->output_sent = redis->output_dropped = redis->expected_next = 0;
 }
 
 void redis_fail(struct redis *redis, const char *cause)
@@ -74,20 +38,113 @@ void redis_fail(struct redis *redis, const char *cause)
     redis->on_failure(redis, kept);
 }
 
-static void dispatch(struct redis *redis, redisReply *reply)
+static struct expectation *expectation_at(const struct redis *redis, size_t ahead)
 {
-    size_t count = BUFFER_COUNT(&redis->expected, struct expectation);
-    struct expectation expected = { 0 };
-    if (redis->expected_next < count)
-        expected = BUFFER_ITEMS(&redis->expected, struct expectation)[redis->expected_next++];
-    if (2 * redis->expected_next >= count) {
+    size_t index = redis->expected_next + ahead;
+    return index < BUFFER_COUNT(&redis->expected, struct expectation)
+               ? &BUFFER_ITEMS(&redis->expected, struct expectation)[index]
+               : NULL;
+}
+
+static struct expectation take_expectation(struct redis *redis)
+{
+    const struct expectation *next = expectation_at(redis, 0);
+    struct expectation expected = next ? *next : (struct expectation){ 0 };
+    redis->expected_next += next != NULL;
+    if (2 * redis->expected_next >= BUFFER_COUNT(&redis->expected, struct expectation)) {
         buffer_drop_front(&redis->expected, redis->expected_next * sizeof expected);
         redis->expected_next = 0;
     }
-    if (!expected.callback && reply->type == REDIS_REPLY_ERROR)
+    return expected;
+}
+
+/* Where the oldest unanswered command starts in the output. */
+static size_t unanswered_offset(const struct redis *redis)
+{
+    const struct expectation *next = expectation_at(redis, 0);
+    return next ? next->start - redis->output_dropped : redis->output.size;
+}
+
+static bool redirect(struct redis *redis, const redisReply *reply, struct expectation expected)
+{
+    /* A copy, as it may be added to this same output. */
+    BUFFER_AUTO struct buffer command = { 0 };
+    buffer_append(&command, slice_after(slice_head(buffer_slice(&redis->output), unanswered_offset(redis)),
+                                        expected.start - redis->output_dropped));
+    return redis->on_redirect(redis, reply->str, buffer_slice(&command), expected);
+}
+
+static void dispatch(struct redis *redis, redisReply *reply)
+{
+    struct expectation expected = take_expectation(redis);
+    bool is_error = reply->type == REDIS_REPLY_ERROR, is_kept = false;
+    if (is_error && !expected.callback)
         redis_fail(redis, reply->str);
-    if (!expected.callback || !expected.callback(expected.context, reply))
+    else if (expected.callback && !(is_error && redis->on_redirect && redirect(redis, reply, expected)))
+        is_kept = expected.callback(expected.context, reply);
+    if (!is_kept)
         freeReplyObject(reply);
+}
+
+/* Only marks a WAIT among the expectations. */
+static bool on_replicated(void *context, redisReply *reply)
+{
+    return false;
+}
+
+static void release_replies(struct redis *redis)
+{
+    BUFFER_AUTO struct buffer replies = redis->unreplicated;
+    const uv_poll_t *watcher = redis->watcher;
+    redis->unreplicated = (struct buffer){ 0 };
+    for (size_t index = 0; index < BUFFER_COUNT(&replies, redisReply *); index++)
+        if (redis->watcher == watcher)
+            dispatch(redis, BUFFER_ITEMS(&replies, redisReply *)[index]);
+        else
+            freeReplyObject(BUFFER_ITEMS(&replies, redisReply *)[index]);
+}
+
+/* Replies wait for that of the WAIT which ends their write. */
+static void hold_reply(struct redis *redis, redisReply *reply)
+{
+    const struct expectation *expected = expectation_at(redis, BUFFER_COUNT(&redis->unreplicated, redisReply *));
+    BUFFER_PUSH(&redis->unreplicated, reply);
+    bool is_wait = expected && expected->callback == on_replicated;
+    char cause[96];
+    if (reply->type == REDIS_REPLY_ERROR && (is_wait || !expected || !expected->callback)) {
+        redis_fail(redis, reply->str);
+    } else if (is_wait && (uint64_t)reply->integer < redis->replicas) {
+        snprintf(cause, sizeof cause, "only %lld of %" PRIu64 " replicas answered in time", reply->integer,
+                 redis->replicas);
+        redis_fail(redis, cause);
+    } else if (is_wait) {
+        release_replies(redis);
+    }
+}
+
+static void ask_for_replication(struct redis *redis)
+{
+    size_t count = BUFFER_COUNT(&redis->expected, struct expectation);
+    if (!count || BUFFER_ITEMS(&redis->expected, struct expectation)[count - 1].callback == on_replicated)
+        return;
+    char replicas[DIGITS_MAX + 1], patience_ms[DIGITS_MAX + 1];
+    *put_digits(replicas, redis->replicas) = '\0';
+    *put_digits(patience_ms, redis->timeout_ms * 3 / 4 + 1) = '\0';
+    redis_command(redis, on_replicated, NULL, REDIS_WORDS("WAIT", replicas, patience_ms));
+}
+
+/* What may yet be redirected is kept until it is answered. */
+static void drop_sent_output(struct redis *redis)
+{
+    size_t size = redis->on_redirect ? unanswered_offset(redis) : redis->output.size;
+    if (size == redis->output.size)
+        buffer_reset(&redis->output, OUTPUT_KEPT);
+    else if (2 * size >= redis->output.size)
+        buffer_drop_front(&redis->output, size);
+    else
+        return;
+    redis->output_dropped += size;
+    redis->output_sent -= size;
 }
 
 void redis_receive(struct redis *redis)
@@ -109,7 +166,7 @@ void redis_receive(struct redis *redis)
             redis_fail(redis, redis->reader->errstr);
         if (!reply)
             return;
-        dispatch(redis, reply);
+        (redis->replicas ? hold_reply : dispatch)(redis, reply);
     }
 }
 
@@ -127,6 +184,8 @@ static void on_ready(uv_poll_t *watcher, int status, int events)
 
 void redis_flush(struct redis *redis)
 {
+    if (redis->replicas)
+        ask_for_replication(redis);
     while (redis->watcher && redis->output_sent < redis->output.size) {
         struct slice rest = slice_after(buffer_slice(&redis->output), redis->output_sent);
         ssize_t sent = send(redis->socket, rest.data, rest.size, MSG_NOSIGNAL);
@@ -141,11 +200,10 @@ void redis_flush(struct redis *redis)
     }
     if (!redis->watcher)
         return;
-    if (redis->output_sent == redis->output.size) {
-        buffer_reset(&redis->output, OUTPUT_KEPT);
-        redis->output_sent = 0;
-    }
-    int events = UV_READABLE | (redis->output.size ? UV_WRITABLE : 0);
+    bool has_sent_all = redis->output_sent == redis->output.size;
+    if (has_sent_all && redis->output.size)
+        drop_sent_output(redis);
+    int events = UV_READABLE | (has_sent_all ? 0 : UV_WRITABLE);
     if (events != redis->watched_events)
         uv_poll_start(redis->watcher, redis->watched_events = events, on_ready);
 }
@@ -165,9 +223,9 @@ static void on_timer(uv_timer_t *timer)
         redis_fail(redis, "it did not answer in time");
 }
 
-bool redis_open(struct redis *redis, const struct redis_target *target, struct error *error)
+bool redis_open(struct redis *redis, const struct address *address, const struct redis_login *login,
+                struct error *error)
 {
-    const struct address *address = &target->address;
     int descriptor = socket(address->storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (descriptor < 0 ||
         (connect(descriptor, (const struct sockaddr *)&address->storage, address->size) < 0 && errno != EINPROGRESS)) {
@@ -184,10 +242,10 @@ bool redis_open(struct redis *redis, const struct redis_target *target, struct e
     redis->reader = redisReaderCreate();
     redis->timer = timer_new(redis->loop, redis);
     uv_timer_start(redis->timer, on_timer, redis->timeout_ms / 8 + 1, redis->timeout_ms / 8 + 1);
-    if (target->password)
-        redis_command(redis, NULL, NULL, REDIS_WORDS("AUTH", target->user ?: "default", target->password));
-    if (target->database)
-        redis_command(redis, NULL, NULL, REDIS_WORDS("SELECT", target->database));
+    if (login->password)
+        redis_command(redis, NULL, NULL, REDIS_WORDS("AUTH", login->user ?: "default", login->password));
+    if (login->database)
+        redis_command(redis, NULL, NULL, REDIS_WORDS("SELECT", login->database));
     return true;
 }
 
@@ -198,12 +256,23 @@ static void add_count(struct redis *redis, char mark, size_t count)
     buffer_append_text(&redis->output, "\r\n");
 }
 
-void redis_begin(struct redis *redis, size_t word_count, redis_callback *callback, void *context)
+static void expect(struct redis *redis, struct expectation expected)
 {
     if (!redis->expected.size)
         redis->heard_ms = uv_now(redis->loop);
-    struct expectation expected = { callback, context };
+    expected.start = redis->output_dropped + redis->output.size;
     BUFFER_PUSH(&redis->expected, expected);
+}
+
+void redis_resend(struct redis *redis, struct slice command, struct expectation expected)
+{
+    expect(redis, expected);
+    buffer_append(&redis->output, command);
+}
+
+void redis_begin(struct redis *redis, size_t word_count, redis_callback *callback, void *context)
+{
+    expect(redis, (struct expectation){ callback, context });
     add_count(redis, '*', word_count);
 }
 

@@ -7,23 +7,29 @@
 #include <hiredis/hiredis.h>
 
 #include "broker/handle.h"
+#include "broker/store/redis_url.h"
 #include "common/address.h"
 #include "common/buffer.h"
-
-struct redis_target {
-    struct address address;
-    const char *user, *password, *database;
-    const char *description; /* Without the password. */
-};
 
 /* Returns whether it keeps the reply, which it must then free. It may close the connection. */
 typedef bool redis_callback(void *context, redisReply *reply);
 
+/* A command that has not been answered. */
+struct expectation {
+    redis_callback *callback;
+    void *context;
+    uint64_t start;         /* Of its text, among all that the connection has been given. */
+    uint64_t redirected_ms; /* When it first was; or 0. */
+};
+
 struct redis {
     uv_loop_t *loop;
     uint64_t timeout_ms;
+    uint64_t replicas; /* No reply is passed on before so many have all that the server had by then. */
     /* The connection is closed by then, and the callbacks of unanswered commands are never called. */
     void (*on_failure)(struct redis *redis, const char *cause);
+    /* Optional. Is shown each error with the command that it answers, and returns whether it has dealt with it. */
+    bool (*on_redirect)(struct redis *redis, const char *refusal, struct slice command, struct expectation expected);
 
     int socket;
     uv_poll_t *watcher; /* NULL while closed. */
@@ -31,15 +37,14 @@ struct redis {
     int watched_events;
     redisReader *reader;
     struct buffer output, expected;
+    struct buffer unreplicated; /* Of redisReply *. */
     size_t output_sent, expected_next;
-    uint64_t heard_ms;
+    uint64_t output_dropped, heard_ms;
 };
 
-/* redis://[[USER]:PASSWORD@]HOST[:PORT][/DB] or unix://PATH. Blocks to resolve a name. */
-bool redis_target_parse(const char *url, struct redis_target *target, struct arena *arena, struct error *error);
-
 /* Commands may be queued at once. */
-bool redis_open(struct redis *redis, const struct redis_target *target, struct error *error);
+bool redis_open(struct redis *redis, const struct address *address, const struct redis_login *login,
+                struct error *error);
 /* Safe to repeat. Does not call on_failure. */
 void redis_close(struct redis *redis);
 /* Closes, and calls on_failure. */
@@ -52,6 +57,8 @@ void redis_add_parts(struct redis *redis, struct slice first, struct slice secon
 /* A whole command; `words` ends with NULL. */
 void redis_command(struct redis *redis, redis_callback *callback, void *context, const char *const *words);
 #define REDIS_WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+/* A command as on_redirect was given it. */
+void redis_resend(struct redis *redis, struct slice command, struct expectation expected);
 /* Takes what has arrived, without waiting for the loop to say so. */
 void redis_receive(struct redis *redis);
 /* Writes what is queued, as far as the socket takes it. */

@@ -3,10 +3,13 @@
 
 #include <stdio.h>
 
-#include "broker/broker.h"
+#include "broker/cluster/cluster.h"
 #include "common/clock.h"
 #include "common/emit.h"
 #include "common/log.h"
+
+#define MASTER_KEY KEY_PREFIX "master"
+#define ABSENT_KEY KEY_PREFIX "absent"
 
 enum {
     RETRY_FIRST_MS = 2,
@@ -36,11 +39,22 @@ bool store_check_growable(const struct store *store, struct error *error)
     return !store->is_full && store_check_writable(store, error);
 }
 
+const char *store_key(struct slice session_id, const char *part, struct arena *arena)
+{
+    return arena_format(arena, KEY_PREFIX "{%.*s}:%s", SLICE_ARGS(session_id), part);
+}
+
+void store_command(struct store *store, const char *key, redis_callback *callback, void *context,
+                   const char *const *words)
+{
+    redis_command(servers_for(&store->servers, slice_of(key)), callback, context, words);
+}
+
 bool store_is_refusal(struct store *store, const redisReply *reply)
 {
     bool refused = reply->type == REDIS_REPLY_ERROR || reply->type == REDIS_REPLY_NIL;
     if (refused)
-        redis_fail(&store->redis, reply->str ?: "a session's journal has been removed");
+        servers_fail(&store->servers, reply->str ?: "a session's journal has been removed or taken over");
     return refused;
 }
 
@@ -62,19 +76,29 @@ static void probe_for_room(uv_timer_t *timer)
 {
     struct store *store = timer->data;
     char *padding = memory_zeroed(HEADROOM_BYTES);
-    redis_begin(&store->redis, 4, on_write_tried, store);
-    redis_add(&store->redis, "SET");
-    redis_add(&store->redis, KEY_PREFIX "absent");
-    redis_add_parts(&store->redis, (struct slice){ padding, HEADROOM_BYTES }, NO_SLICE);
-    redis_add(&store->redis, "XX");
+    struct redis *redis = servers_for(&store->servers, SLICE(ABSENT_KEY));
+    redis_begin(redis, 4, on_write_tried, store);
+    redis_add(redis, "SET");
+    redis_add(redis, ABSENT_KEY);
+    redis_add_parts(redis, (struct slice){ padding, HEADROOM_BYTES }, NO_SLICE);
+    redis_add(redis, "XX");
     free(padding);
+}
+
+void store_close(struct store *store, const char *cause)
+{
+    if (!store->broker)
+        return;
+    snprintf(store->cause, sizeof store->cause, "%s", cause);
+    recovery_cancel(store);
+    uv_timer_stop(store->retry_timer);
+    servers_close(&store->servers);
+    store->is_up = false;
 }
 
 void store_give_up(struct store *store, struct error *error)
 {
-    recovery_cancel(store);
-    uv_timer_stop(store->retry_timer);
-    redis_close(&store->redis);
+    store_close(store, error->text);
     broker_abort(store->broker, error);
 }
 
@@ -131,17 +155,20 @@ static bool on_fingerprint(void *context, redisReply *reply)
     struct store *store = context;
     struct error error;
     if (reply->type != REDIS_REPLY_STRING) {
-        redis_fail(&store->redis, reply->str ?: "it is too full to take a first key");
+        servers_fail(&store->servers, reply->str ?: "it is too full to take a first key");
     } else if (!slice_is(reply_text(reply), keyring_fingerprint(&store->broker->keyring).text)) {
         error_set(&error, STATUS_FAILED,
                   "%s holds the sessions of a broker with another master key: use that broker's data directory or "
                   "SHOAL_MASTER_KEY, or another Redis database",
-                  store->target.description);
+                  store->servers.url.description);
         store_give_up(store, &error);
     } else {
         if (!store->was_up && !store->private.directory)
-            redis_command(&store->redis, on_configuration, store, REDIS_WORDS("CONFIG", "GET", "*"));
-        recovery_begin(store);
+            store_command(store, MASTER_KEY, on_configuration, store, REDIS_WORDS("CONFIG", "GET", "*"));
+        if (store->broker->cluster)
+            roster_renew(store->broker->cluster);
+        else
+            store_recover(store);
     }
     return false;
 }
@@ -152,16 +179,19 @@ static bool is_hopeless(struct store *store, const char *cause)
 {
     /* A long append log takes its time to load, and that is progress. */
     if (strncmp(cause, "LOADING", 7) == 0)
-        store->started_ms = uv_now(store->redis.loop);
-    uint64_t patience_ms = store->private.directory ? START_PATIENCE_MS : START_PATIENCE_REMOTE_MS;
-    return !store->was_up && uv_now(store->redis.loop) - store->started_ms > patience_ms;
+        store->started_ms = uv_now(store->servers.loop);
+    uint64_t patience_ms =
+        store->private.directory ? START_PATIENCE_MS : START_PATIENCE_REMOTE_MS * store->servers.host_count;
+    return !store->was_up && uv_now(store->servers.loop) - store->started_ms > patience_ms;
 }
 
-static void on_failure(struct redis *redis, const char *cause)
+static void on_failure(struct servers *servers, const char *cause)
 {
-    struct store *store = CONTAINER_OF(redis, struct store, redis);
+    struct store *store = CONTAINER_OF(servers, struct store, servers);
     snprintf(store->cause, sizeof store->cause, "%s", cause);
     recovery_cancel(store);
+    if (store->broker->cluster)
+        cluster_lose_store(store->broker->cluster);
     if (store->is_up) {
         log_error("the store is unavailable: Redis: %s", cause);
         store->is_up = false;
@@ -171,7 +201,7 @@ static void on_failure(struct redis *redis, const char *cause)
     }
     if (is_hopeless(store, cause)) {
         struct error error;
-        error_set(&error, STATUS_FAILED, "cannot use Redis at %s: %s", store->target.description, cause);
+        error_set(&error, STATUS_FAILED, "cannot use Redis at %s: %s", store->servers.url.description, cause);
         store_give_up(store, &error);
         return;
     }
@@ -179,23 +209,25 @@ static void on_failure(struct redis *redis, const char *cause)
     store->retry_delay_ms = lesser(store->retry_delay_ms * 5 / 4 + 1, RETRY_MAX_MS);
 }
 
+static void on_open(struct servers *servers)
+{
+    struct store *store = CONTAINER_OF(servers, struct store, servers);
+    store_command(store, MASTER_KEY, on_write_tried, store,
+                  REDIS_WORDS("SETNX", MASTER_KEY, keyring_fingerprint(&store->broker->keyring).text));
+    probe_for_room(store->retry_timer);
+    store_command(store, MASTER_KEY, on_fingerprint, store, REDIS_WORDS("GET", MASTER_KEY));
+}
+
 static void connect_to_redis(uv_timer_t *timer)
 {
     struct store *store = timer->data;
-    struct redis *redis = &store->redis;
     struct error error;
-    bool runs = !store->private.directory || private_redis_ensure(&store->private, &error);
-    if (!runs && !store->was_up && error.status != STATUS_UNAVAILABLE) {
+    if (!store->private.directory || private_redis_ensure(&store->private, &error))
+        servers_open(&store->servers);
+    else if (!store->was_up && error.status != STATUS_UNAVAILABLE)
         store_give_up(store, &error);
-    } else if (!runs || !redis_open(redis, &store->target, &error)) {
-        on_failure(redis, error.text);
-    } else {
-
-        redis_command(redis, on_write_tried, store,
-                      REDIS_WORDS("SETNX", KEY_PREFIX "master", keyring_fingerprint(&store->broker->keyring).text));
-        probe_for_room(timer);
-        redis_command(redis, on_fingerprint, store, REDIS_WORDS("GET", KEY_PREFIX "master"));
-    }
+    else
+        on_failure(&store->servers, error.text);
 }
 
 bool store_start(struct store *store, struct broker *broker, struct error *error)
@@ -203,7 +235,12 @@ bool store_start(struct store *store, struct broker *broker, struct error *error
     const struct settings *settings = &broker->settings;
     *store = (struct store){
         .broker = broker,
-        .redis = { .loop = &broker->loop, .timeout_ms = settings->store_timeout.value, .on_failure = on_failure },
+        .servers = { .loop = &broker->loop,
+                     .timeout_ms = settings->store_timeout.value,
+                     .replicas = settings->wait_replicas.value,
+                     .may_be_cluster = settings->redis,
+                     .on_open = on_open,
+                     .on_failure = on_failure },
         .waits = settings->durability != DURABILITY_OFF,
         .next_ticket = 1,
         .round_timer = timer_new(&broker->loop, store),
@@ -218,7 +255,7 @@ bool store_start(struct store *store, struct broker *broker, struct error *error
     if (!settings->redis && !private_redis_init(&store->private, settings, &broker->arena, error))
         return false;
     const char *url = settings->redis ?: private_redis_url(&store->private, &broker->arena);
-    if (!redis_target_parse(url, &store->target, &broker->arena, error))
+    if (!servers_init(&store->servers, url, &broker->arena, error))
         return false;
     uv_timer_start(store->retry_timer, connect_to_redis, 0, 0);
     return true;
@@ -229,11 +266,10 @@ void store_stop(struct store *store)
     if (!store->broker)
         return;
     recovery_cancel(store);
-    redis_close(&store->redis);
+    servers_fini(&store->servers);
     handle_free(store->round_timer);
     handle_free(store->retry_timer);
     private_redis_stop(&store->private);
-    address_fini(&store->target.address);
     buffer_fini(&store->warnings);
     store->is_up = false;
 }

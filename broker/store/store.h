@@ -8,7 +8,7 @@
 
 #include "broker/store/entry.h"
 #include "broker/store/private_redis.h"
-#include "broker/store/redis.h"
+#include "broker/store/servers.h"
 
 #define KEY_PREFIX "shoal:default:"
 #define PROBE_KEY KEY_PREFIX "probe"
@@ -47,20 +47,20 @@ struct ledger {
     bool wants_deletion;
     /* Memory holds changes that Redis may not. Nothing of the session is shown until it has been read back. */
     bool is_stale;
+    bool is_arriving;    /* It was another broker's, and is being claimed and read. Callers wait for that. */
     struct slice damage; /* Why it could not be read back. Its entries are left alone. */
 };
 
 struct store {
     struct broker *broker;
-    struct redis redis;
-    struct redis_target target;
+    struct servers servers;
     struct private_redis private;
     bool is_up, was_up;
     /* Redis is at its maxmemory. What drains or ends a session is still written past it, or it could never empty. */
     bool is_full;
     bool waits; /* Whether replies wait for Redis. */
     uint64_t failure_count;
-    char cause[256];
+    char cause[512];
     struct buffer warnings; /* JSON strings: what an operator's Redis may lose. */
 
     uint64_t next_ticket, confirmed_ticket, latest_ticket;
@@ -77,12 +77,32 @@ struct store {
     size_t loader_count;
 };
 
-/* Connects and loads every session in the background, then calls broker_store_up, or broker_abort if it cannot. */
+/*
+ * Connects in the background, then calls broker_store_up, or broker_abort if it cannot. By then every session of a
+ * private Redis is loaded. Those of a shared one come through store_adopt.
+ */
 bool store_start(struct store *store, struct broker *broker, struct error *error);
+/* Hangs up for good. Accepts a store that was never started. */
+void store_close(struct store *store, const char *cause);
 void store_stop(struct store *store);
 
-/* Where a session's events are copied for other programs. */
-const char *store_event_key(const struct room *room, struct arena *arena);
+/* Claims and loads a session that has no room, unless it turns out to have a live owner. The store must be up. */
+void store_adopt(struct store *store, struct slice session_id);
+/* The broker is on the roster, so its sessions may be claimed again. */
+void store_recover(struct store *store);
+
+/* A session's "journal", its "owner", or the "events" that are copied for other programs. */
+const char *store_key(struct slice session_id, const char *part, struct arena *arena);
+/* Asks one server for a page of journals' keys. */
+void store_scan(struct redis *redis, const char *cursor, redis_callback *callback, void *context);
+struct slice store_session_of_journal(struct slice key);
+/* A command about one key, or several of one session. Only while connected. */
+void store_command(struct store *store, const char *key, redis_callback *callback, void *context,
+                   const char *const *words);
+/* Fails the connection if the reply is an error, and says so. */
+bool store_is_refusal(struct store *store, const redisReply *reply);
+/* Stops the broker. */
+void store_give_up(struct store *store, struct error *error);
 
 void ledger_init(struct room *room);
 void ledger_fini(struct room *room);
@@ -116,13 +136,10 @@ static inline uint64_t store_pending(const struct store *store, uint64_t ticket)
 }
 
 /* Between the files of the store. */
-/* Fails the connection if the reply is an error, and says so. */
-bool store_is_refusal(struct store *store, const redisReply *reply);
 void journal_abandon_rounds(struct store *store);
-void journal_send_entry(struct room *room, const struct entry *entry, redis_callback *callback, void *context);
+/* In a shared Redis it also makes this broker the owner, and is answered with nil if `owner` no longer is. */
+void journal_send_claim(struct room *room, const char *owner, redis_callback *callback, void *context);
 /* Memory and Redis agree again, or will once the session has been rewritten. */
 void ledger_restart(struct room *room, bool needs_rewrite);
-void recovery_begin(struct store *store);
 void recovery_cancel(struct store *store);
 void store_become_ready(struct store *store);
-void store_give_up(struct store *store, struct error *error);

@@ -140,7 +140,7 @@ class Crashes(Case):
         self.assertIn(f"in use by another broker (pid {self.broker.process.pid})", refused.stderr)
         self.assertEqual(self.broker.health(), 200)
 
-    def test_a_broker_that_was_taken_over_can_confirm_nothing(self):
+    def test_a_second_broker_needs_the_master_key_and_then_finds_the_sessions(self):
         redis = self.operator_redis()
         lead = self.serve("--redis", redis.url).team("a")
         lead.send("a", [0])
@@ -151,8 +151,8 @@ class Crashes(Case):
         heir = Broker(self.directory / "heir", "--redis", redis.url, environment=master_key)
         self.addCleanup(heir.dispose)
         heir.start()
-        self.refusal("store_unavailable", lead.send, "a", [-1])
         heir.join(token=lead.auth["token"]).send("a", [1])
+        self.broker.stop()
         heir.crash()
         self.assertEqual(numbers_in_mailbox(heir), [0, 1])
 
