@@ -6,6 +6,8 @@ import subprocess
 from pathlib import Path
 
 from agentbox_case import AgentBoxCase, skill_archive
+from harness import CLEAN_ENVIRONMENT
+from model import Model, Shell
 
 HERE = Path(__file__).resolve().parent
 
@@ -33,8 +35,17 @@ class Console(AgentBoxCase):
         self.write("pdf.zip", skill_archive("pdf"))
         self.run_scenario("sandboxes.js")
 
+    def test_a_conversation_with_the_real_claude_code(self):
+        model = Model(Shell("pwd"), "That is where I am.", "I still am.")
+        self.addCleanup(model.close)
+        path = f"{HERE}/node_modules/.bin:{CLEAN_ENVIRONMENT['PATH']}"
+        self.serve(PATH=path, ANTHROPIC_API_KEY="sk-scripted-0123456789", ANTHROPIC_BASE_URL=model.url)
+        self.create("A talk")
+        self.run_scenario("claude.js")
+        self.assertIn("That is where I am.", model.inputs[-1])
+
     def test_sessions_questions_and_a_restart(self):
-        self.serve()
+        self.serve("--max-events", "100")
         self.run_scenario("session.js")
 
     def test_an_agent_with_its_diff_and_its_terminal(self):

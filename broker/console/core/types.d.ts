@@ -49,6 +49,7 @@ export interface SessionSummary {
 
 export interface Session extends SessionSummary {
   agents: Agent[];
+  lastEventSeq: number;
   usage: Usage;
 }
 

@@ -2,20 +2,19 @@
 /** @import { SessionEvent } from "../core/types.js" */
 /** @import { Lane } from "./history.js" */
 import { fill, h, keepingEnd, oncePerFrame, onResize } from "../core/dom.js";
-import { Failure, messageOf } from "../core/failure.js";
+import { messageOf } from "../core/failure.js";
 import { spelled } from "../core/format.js";
-import { persist } from "../core/loops.js";
-import { call, WAIT_MS } from "../core/rpc.js";
 import { t, word } from "../core/text.js";
 import { button, iconButton } from "../widgets/controls.js";
 import { card, cardHeader, link, toneOf } from "../widgets/parts.js";
 import { VirtualList } from "../widgets/virtual_list.js";
+import { stateOf } from "./agents.js";
 import { Chart, LANE_HEIGHT } from "./chart.js";
 import { eventDetails, eventRow } from "./describe.js";
-import { countBelow, History } from "./history.js";
+import { followEvents } from "./feed.js";
+import { actorOf, countBelow, History } from "./history.js";
 import { Player } from "./player.js";
 
-const EVENTS_AT_ONCE = 2000;
 const EVENT_HEIGHT = 30;
 /** With more lanes than this, they scroll. */
 const LANES_SHOWN_MAX = 9;
@@ -64,11 +63,19 @@ class Timeline {
       signal,
       keyOf: (index) => this.#history.events[this.#positionOf(index)],
       drawRow: (index) => eventRow(this.#history.events[this.#positionOf(index)]),
-      onSelect: (index) => this.#select(index < 0 ? -1 : this.#positionOf(index)),
+      onSelect: (index) => this.#selectRow(index),
     });
     this.#history.laneFor("orchestrator");
     this.#listen(signal);
-    this.#follow(signal).catch((error) => fill(this.#notice, messageOf(error)));
+    followEvents(sessionId, signal, {
+      onEvents: (events) => this.#add(events),
+      onGap: (number) =>
+        fill(
+          this.#notice,
+          t("Events up to number {number} are no longer kept. --max-events sets how many are.", { number }),
+        ),
+      onAgents: (agents) => agents.forEach((agent) => this.#history.laneFor(agent.name, stateOf(agent))),
+    }).catch((error) => fill(this.#notice, messageOf(error)));
   }
 
   layOut() {
@@ -108,35 +115,6 @@ class Timeline {
       this.player.holdAt(this.player.count + Math.sign(across) * Math.ceil(Math.abs(across) / this.#chart.step));
     else element.scrollTop += event.deltaY;
     if (isAcross || element.scrollTop !== before) event.preventDefault();
-  }
-
-  /** @param {AbortSignal} signal */
-  async #follow(signal) {
-    const { sessionId } = this;
-    let after = 0;
-    await persist(signal, async () => {
-      try {
-        const page = await call("events.read", { sessionId, after, limit: EVENTS_AT_ONCE, wait: WAIT_MS });
-        after = page.cursor;
-        this.#add(page.events);
-        return !page.ended;
-      } catch (error) {
-        if (!(error instanceof Failure) || !error.data.lastMissing) throw error;
-        await this.#bridgeGap(error.data.lastMissing);
-        after = error.data.lastMissing;
-        return true;
-      }
-    });
-  }
-
-  /** Agents whose events are all gone still get a lane. @param {number} lastMissing */
-  async #bridgeGap(lastMissing) {
-    const { agents } = await call("session.get", { sessionId: this.sessionId });
-    for (const { name, state, completion } of agents) this.#history.laneFor(name, completion?.status ?? state);
-    fill(
-      this.#notice,
-      t("Events up to number {number} are no longer kept. --max-events sets how many are.", { number: lastMissing }),
-    );
   }
 
   /** @param {SessionEvent[]} events */
@@ -180,6 +158,14 @@ class Timeline {
     if (this.#positionOf(this.#indexOf(position)) !== position) this.#chooseLane(undefined);
     this.#select(position);
     this.events.reveal(this.#indexOf(position));
+  }
+
+  /** Also brings its lane into view. @param {number} index in the list of events */
+  #selectRow(index) {
+    this.#select(index < 0 ? -1 : this.#positionOf(index));
+    const event = this.#history.events[this.#selected];
+    const lane = event && (this.#lane ?? this.#history.byName.get(actorOf(event) ?? ""));
+    if (lane) this.lanes.reveal(lane.row);
   }
 
   /** @param {number} position */

@@ -1,11 +1,12 @@
 /** The end of a sandbox's output, as it comes. */
-import { fill, h, keepingEnd, oncePerFrame } from "../core/dom.js";
+import { fill, h, keepingEnd } from "../core/dom.js";
 import { t } from "../core/text.js";
 import { card } from "./parts.js";
 
 const CHARACTERS_MAX = 500_000;
 /** Text is kept in blocks of about this length, since a block is laid out again whenever it grows. */
 const BLOCK_LENGTH = 4096;
+const [REST_FACTOR, REST_MIN_MS] = [8, 30];
 // eslint-disable-next-line no-control-regex -- colours and cursor movements mean nothing in a log
 const ESCAPES = /\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))/g;
 
@@ -21,7 +22,8 @@ export class Log {
   #block = new Text();
   #unshown = "";
   #shownLength = 0;
-  #show = oncePerFrame(() => keepingEnd(this.#text, () => this.#flush()));
+  #isDue = false;
+  #restMs = 0;
   element = card(t("Logs"), this.#state, this.#text);
 
   /** @param {string} state */
@@ -32,12 +34,20 @@ export class Log {
   /** @param {string} text */
   write(text) {
     this.#unshown = (this.#unshown + text).slice(-CHARACTERS_MAX);
-    this.#show();
+    if (!this.#isDue) setTimeout(() => this.#show(), this.#restMs);
+    this.#isDue = true;
   }
 
   clear() {
     [this.#unshown, this.#shownLength, this.#block] = ["", 0, new Text()];
     fill(this.#text);
+  }
+
+  /** It rests in proportion to its work, so most of a long backlog is passed over and never laid out. */
+  #show() {
+    const startedMs = performance.now();
+    keepingEnd(this.#text, () => this.#flush());
+    [this.#isDue, this.#restMs] = [false, Math.max(REST_FACTOR * (performance.now() - startedMs), REST_MIN_MS)];
   }
 
   #flush() {

@@ -128,6 +128,15 @@ await inBrowser({
     assert.equal(await page.locator(":focus").textContent(), "New shell");
   },
 
+  async "leaving the page ends a shell"(page) {
+    const script = "until grep -qs '^bash$' /proc/*/comm; do sleep 0.05; done";
+    const exec = (command) => call("sandbox.exec", { name: "idler", command, timeoutMs: 60000 });
+    await press(page, "New shell");
+    assert.equal((await exec(script)).exitCode, 0);
+    await follow(page, "Logs");
+    assert.equal((await exec(script.replace("until", "while"))).exitCode, 0);
+  },
+
   async "the agent is killed"(page) {
     await press(page, "Kill");
     await press(page.getByRole("dialog"), "Kill");

@@ -52,6 +52,12 @@ export const press = (scope, name) => scope.getByRole("button", { name, exact: t
 export const follow = (scope, name) => scope.getByRole("link", { name, exact: true }).first().click();
 export const see = (scope, text) => scope.getByText(text).first().waitFor();
 
+export async function query(page, prompt) {
+  await page.locator("form:not([aria-busy])").waitFor();
+  await page.getByLabel("Prompt").fill(prompt);
+  await press(page, "Send");
+}
+
 /** No element came of HOSTILE, which is there as text. */
 export async function seeHostileAsText(page, scope = page) {
   await see(scope, "<img src=x onerror=");

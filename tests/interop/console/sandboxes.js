@@ -1,17 +1,11 @@
 // AgentBox's pages. The `claude` here runs its prompt as a shell script.
 import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
-import { follow, HOSTILE, inBrowser, key, orderBroker, press, see, seeHostileAsText, url } from "./browser.js";
+import { follow, HOSTILE, inBrowser, key, orderBroker, press, query, see, seeHostileAsText, url } from "./browser.js";
 
 const dialog = (page) => page.getByRole("dialog");
 const conversation = (page) => page.getByRole("log", { name: "Conversation" });
 const log = (page) => page.getByRole("log", { name: "Logs" });
-
-async function query(page, prompt) {
-  await page.locator("form:not([aria-busy])").waitFor();
-  await page.getByLabel("Prompt").fill(prompt);
-  await press(page, "Send");
-}
 
 async function deleteTheOnlyRow(page) {
   await page.getByRole("button", { name: "Delete" }).click();

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import {
   call,
+  callAll,
   callOutsideSession,
   follow,
   HOSTILE,
@@ -45,6 +46,16 @@ await inBrowser({
     await follow(page, "Sessions");
     await follow(page, ODD_SESSION);
     await see(events(page), "session.created");
+  },
+
+  async "events that are no longer kept are told of, and their agents still have lanes"(page) {
+    const there = { session: ODD_SESSION };
+    await call("session.register", { name: "early", sandboxId: "x" }, there);
+    await call("sandbox.complete", {}, { ...there, as: "early" });
+    await callAll(Array(300).fill(["context.set", { key: "noise" }]), there);
+    await page.reload();
+    await see(page, "are no longer kept");
+    await see(lanes(page).getByRole("option", { name: "early" }), "Success");
   },
 
   async "lanes and messages appear live, and hostile text is text"(page) {
