@@ -44,6 +44,17 @@ __attribute__((format(printf, 3, 4))) static bool call(struct suite *suite, cons
     return invoke_patiently(suite->invocation, method);
 }
 
+/* Ctrl-C waits for it, since what is still being made could not be deleted. */
+static bool make_lasting(struct suite *suite, const char *method, const char *key)
+{
+    struct client *client = &suite->invocation->client;
+    int interrupt = client->interrupt;
+    client->interrupt = -1;
+    bool is_made = call(suite, method, "\"%s\":\"%s\"", key, suite->id);
+    client->interrupt = interrupt;
+    return is_made;
+}
+
 static struct json result_of(const struct suite *suite, const char *key)
 {
     return scan_get(suite->invocation->result, key);
@@ -164,8 +175,10 @@ static bool check_sleep(struct suite *suite)
 
 static bool check_snapshot(struct suite *suite)
 {
-    return says(suite, "box", "printf kept >/tmp/kept", "") &&
-           call(suite, "sandbox.snapshot", "\"name\":\"box\",\"snapshotId\":\"%s\"", suite->id) &&
+    if (!says(suite, "box", "printf kept >/tmp/kept", ""))
+        return false;
+    emit_text(&suite->invocation->params, "name", "box");
+    return make_lasting(suite, "sandbox.snapshot", "snapshotId") &&
            create(suite, "twin", arena_format(suite->arena, ",\"snapshot\":\"%s\"", suite->id)) &&
            says(suite, "twin", "cat /tmp/kept", "kept") && act(suite, "sandbox.destroy", "twin");
 }
@@ -182,7 +195,7 @@ static bool check_volume(struct suite *suite)
 {
     const char *more = arena_format(suite->arena, ",\"volumes\":[{\"id\":\"%s\",\"mountPath\":\"/data\"}]", suite->id);
     emit_text(&suite->invocation->params, "provider", suite->provider);
-    return call(suite, "volume.create", "\"id\":\"%s\"", suite->id) && create(suite, "writer", more) &&
+    return make_lasting(suite, "volume.create", "id") && create(suite, "writer", more) &&
            says(suite, "writer", "printf lasting >/data/file", "") && act(suite, "sandbox.destroy", "writer") &&
            create(suite, "reader", more) && says(suite, "reader", "cat /data/file", "lasting") &&
            act(suite, "sandbox.destroy", "reader");

@@ -157,13 +157,15 @@ static void accept_request(struct bridge *bridge)
     setsockopt(conduit.socket, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ REQUEST_PATIENCE_MS / 1000 },
                sizeof(struct timeval));
     descriptors_receive(conduit.socket, received, COUNT_OF(received));
-    DESCRIPTOR_AUTO int file = received[0], listener = received[1];
+    DESCRIPTOR_AUTO int file = received[0];
     if (!descriptor_read_all(file, SIZE_MAX, &text, &bridge->error) || scan_document(buffer_slice(&text), &request) ||
-        (bridge->tenancy.remote.vendor->pause && answer_for_pause(bridge, scan_get(request, "do"), &conduit)))
+        (bridge->tenancy.remote.vendor->pause && answer_for_pause(bridge, scan_get(request, "do"), &conduit))) {
+        descriptor_close(&received[1]);
         return;
-    uint32_t number = listener < 0 ? 0 : add_listener(bridge, ++bridge->last_listener, listener);
+    }
+    uint32_t number = received[1] < 0 ? 0 : add_listener(bridge, ++bridge->last_listener, received[1]);
     tunnel_offer(&bridge->tunnel, conduit.socket, (struct passage){ PASSAGE_REQUEST, .number = number }, request.text);
-    conduit.socket = listener = -1;
+    conduit.socket = -1;
 }
 
 /* Whatever the monitor says ends the sandbox, whose work must then be fetched. If resuming fails, the carrier retries.

@@ -7,6 +7,7 @@
 #include "common/clock.h"
 #include "common/file.h"
 #include "common/outpost_files.h"
+#include "common/units.h"
 
 enum {
     POLL_MS = 20000,
@@ -22,6 +23,10 @@ enum {
     RETRY_MAX_MS = 5000,
     FIRST_PATIENCE_MS = 20000,
     PATIENCE_MS = 10 * 60 * 1000,
+    /* After a 429, exchanges keep their distance for a while. That also lets each carry more. */
+    PACE_MS = 1000,
+    PACE_MAX_MS = 5 * 60 * 1000,
+    PACED_MS = 60000,
     SILENT_STREAMS_MAX = 3,
     LEASE_RENEWAL_MS = LEASE_SECONDS * 1000 / 5,
 };
@@ -146,6 +151,17 @@ static bool note_failure(struct carrier *carrier, const struct error *failure)
            now_ms < carrier->failing_since_ms + (carrier->has_heard ? PATIENCE_MS : FIRST_PATIENCE_MS);
 }
 
+static void slow_down(struct carrier *carrier, const struct remote *remote)
+{
+    const char *asked = remote_header(remote, "Retry-After");
+    uint64_t pause_ms = PACE_MS;
+    if (asked && !units_duration_ms(asked, &pause_ms, &(struct error){ 0 }))
+        pause_ms = PACE_MS;
+    carrier->pace_ms = lesser(pause_ms, PACE_MS);
+    carrier->paced_until_ms = clock_steady_ms() + PACED_MS;
+    carrier->retry_ms = clock_steady_ms() + lesser(greater(pause_ms, RETRY_FIRST_MS), PACE_MAX_MS);
+}
+
 /* Whatever ended it, an exchange comes next, and finds out whether the outpost is still there. */
 static void end_stream(struct carrier *carrier)
 {
@@ -176,10 +192,13 @@ bool carrier_receive(struct carrier *carrier, struct error *error)
         if (trip->kind != TRIP_EXCHANGE || !trip->is_back)
             continue;
         bool is_answered = trip->has_succeeded && take_answer(carrier, trip);
-        unpack(trip);
+        bool goes_on = is_answered || note_failure(carrier, &trip->error);
         if (is_answered)
             note_heard(carrier);
-        else if (!note_failure(carrier, &trip->error))
+        else if (trip->remote.reply.status == 429)
+            slow_down(carrier, &trip->remote);
+        unpack(trip);
+        if (!goes_on)
             return fail(error, STATUS_UNAVAILABLE, "%s", trip->error.text);
     }
     return true;
@@ -201,7 +220,9 @@ static void start_exchange(struct carrier *carrier, struct trip *trip)
     carrier->courier.sent = parcel_write(carrier->duplex, terms, size_max, &line);
     trip->exec = (struct remote_exec){ outpost_command(carrier->tenancy, "carry", &trip->arena),
                                        slice_of(arena_text(&trip->arena, buffer_slice(&line))), EXCHANGE_SECONDS };
-    trip->resumes_first = carrier->failures > 1;
+    trip->resumes_first = carrier->failures > 1 && trip->remote.reply.status != 429;
+    if (clock_left_ms(carrier->paced_until_ms))
+        carrier->retry_ms = clock_steady_ms() + carrier->pace_ms;
     depart(trip, TRIP_EXCHANGE);
 }
 
@@ -245,8 +266,8 @@ static void send_lane(struct carrier *carrier)
     const struct duplex *duplex = carrier->duplex;
     bool has_news = duplex_end(duplex) > greater(carrier->courier.sent, duplex->confirmed);
     struct trip *trip = find_lane(carrier, has_news);
-    uint64_t soon_ms = greater(clock_steady_ms() + (has_news ? GATHER_MS : IDLE_GATHER_MS), carrier->retry_ms);
-    carrier->departure_ms = trip ? lesser(carrier->departure_ms, soon_ms) : CLOCK_NEVER;
+    uint64_t soon_ms = clock_steady_ms() + (has_news ? GATHER_MS : IDLE_GATHER_MS);
+    carrier->departure_ms = trip ? greater(lesser(carrier->departure_ms, soon_ms), carrier->retry_ms) : CLOCK_NEVER;
     if (!trip || clock_left_ms(carrier->departure_ms))
         return;
     carrier->departure_ms = CLOCK_NEVER;

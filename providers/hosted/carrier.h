@@ -46,6 +46,7 @@ struct carrier {
     struct courier courier; /* Our end of a stream. Its `sent` serves exchanges too. */
     size_t input_max, output_max;
     uint64_t departure_ms, retry_ms, heard_ms, heartbeat_ms, lease_ms, failing_since_ms;
+    uint64_t pace_ms, paced_until_ms;
     unsigned failures, silent_streams;
     bool has_heard;
 };

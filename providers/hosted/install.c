@@ -63,7 +63,8 @@ static struct words as_root(const struct remote *remote, struct arena *arena)
 struct words outpost_command(const struct tenancy *tenancy, const char *action, struct arena *arena)
 {
     struct words command = as_root(&tenancy->remote, arena);
-    WORDS_ADD(&command, arena, OUTPOST_PROGRAM, "remote", action, tenancy->outpost_key);
+    words_add(&command, OUTPOST_PROGRAM, arena);
+    WORDS_ADD(&command, arena, "remote", action, tenancy->outpost_key);
     return command;
 }
 

@@ -90,7 +90,7 @@ bool remote_send(struct remote *remote, struct http_request request)
     if (request.url[0] == '/' && !address(remote, &request))
         return false;
     request.peer = remote->vendor->title;
-    request.retries = remote->retries_itself ? 1 : RETRIES;
+    request.retries = remote->retries_itself ? 0 : RETRIES;
     request.timeout_ms = request.timeout_ms ?: request.on_body ? 0 : CALL_TIMEOUT_MS;
     return http_send(&remote->http, &request, &remote->reply, remote->error);
 }

@@ -36,7 +36,7 @@ struct remote {
     const char *id;
     struct json facts; /* Optional: whatever else later calls need. */
     bool needs_sudo;
-    bool retries_itself; /* The caller has better remedies than waiting, so a call is repeated only once. */
+    bool retries_itself; /* The caller has better remedies than waiting, so no call is repeated here. */
 };
 
 #define REMOTE_AUTO __attribute__((cleanup(remote_fini)))
