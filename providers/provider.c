@@ -71,7 +71,7 @@ const char *provider_warning(const struct provider *provider, const struct plan 
     bool is_open = (provider->capabilities & (CAN_ISOLATE | CAN_CLOSE_NETWORK)) == CAN_ISOLATE;
     return is_open && !plan->network
                ? arena_format(arena,
-                              "it can reach the internet, as the %s provider cannot close a sandbox's network; "
+                              "the %s provider cannot close a sandbox's network, so this one can reach the internet; "
                               "--network host says that this is meant",
                               provider->name)
                : NULL;

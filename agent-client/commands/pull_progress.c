@@ -56,7 +56,7 @@ static bool connect_follower(struct invocation *invocation, struct follower *fol
     return true;
 }
 
-bool spawn_invoke(struct invocation *invocation, const char *method)
+static bool invoke_following_pulls(struct invocation *invocation, const char *method)
 {
     if (invocation->carry || !strstr(buffer_text(&invocation->params), "\"image\":"))
         return invoke_patiently(invocation, method);
@@ -71,4 +71,14 @@ bool spawn_invoke(struct invocation *invocation, const char *method)
         pthread_join(thread, NULL);
     client_fini(&follower.client);
     return succeeded;
+}
+
+bool spawn_invoke(struct invocation *invocation, const char *method)
+{
+    if (!invoke_following_pulls(invocation, method))
+        return false;
+    const char *warning = member_text(invocation->result, "warning", &invocation->arena);
+    if (*warning)
+        fprintf(stderr, "%s: %s\n", invocation->program->name, warning);
+    return true;
 }

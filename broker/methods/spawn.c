@@ -213,9 +213,21 @@ static bool start(struct call *call, enum purpose purpose)
     return true;
 }
 
+/* Of a sandbox that has ended already, only its events tell. */
+static const char *warning_about(struct call *call, const struct member *member)
+{
+    const struct provider *provider = provider_find(member->provider.data);
+    struct plan plan;
+    return provider && provider->capabilities & CAN_RUN_REMOTELY && member_has_sandbox(member) &&
+                   plan_unseal(call, member, &plan)
+               ? provider_warning(provider, &plan, &call->arena)
+               : NULL;
+}
+
 static bool report(struct call *call, enum purpose purpose)
 {
     BUFFER_AUTO struct buffer agents = { 0 };
+    const char *warning = NULL;
     TABLE_EACH (struct member, member, &call->session->members) {
         if (!is_of_call(call, member))
             continue;
@@ -228,11 +240,13 @@ static bool report(struct call *call, enum purpose purpose)
             emit_string(call->result, "name", member->name);
             emit_string(call->result, "sandboxId", member->sandbox_id);
         }
+        warning = warning ?: warning_about(call, member);
         emit_open(&agents, NULL, '{');
         emit_string(&agents, "name", member->name);
         emit_string(&agents, "sandboxId", member->sandbox_id);
         emit_close(&agents, '}');
     }
+    emit_string_if(call->result, "warning", slice_of(warning));
     if ((call->progress & UINT32_MAX) > 1) {
         emit_open(call->result, "agents", '[');
         buffer_append(call->result, buffer_slice(&agents));

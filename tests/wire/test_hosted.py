@@ -80,7 +80,8 @@ class Polled(OnFly):
         self.refusal("spawn_failed", self.create, mounts=[{**mount, "host": str(self.directory), "readOnly": True}])
         self.assertIn("E2B_API_KEY", self.refusal("spawn_failed", self.create, provider="e2b").message)
         self.assertEqual(self.service.created, 0)
-        self.create(mounts=[{**mount, "readOnly": True}])
+        said = self.shoal("sandbox", "create", "box", *self.flags, "--mount", f"{mount['host']}:/given:ro").stderr
+        self.assertIn("can reach the internet", said)
         self.assertEqual(self.say("cat /given/file"), "copied")
         self.refusal("unsupported", self.do, "exposePort", port=80, public=True)
         [warning] = self.events("sandbox.warning")
