@@ -2,9 +2,11 @@
 
 import contextlib
 import json
+import shutil
+import sys
 from pathlib import Path
 
-from harness import eventually
+from harness import ROOT, eventually
 from origin import Origin
 from tool_case import EVERYTHING, ToolCase
 
@@ -26,6 +28,11 @@ def processes_named(title):
 
 
 class Code(ToolCase):
+    def serve_tools(self, **tools):
+        super().serve_tools(
+            environment={"PATH": f"{Path(shutil.which('node')).parent}:/usr/sbin:/usr/bin:/bin"}, **tools
+        )
+
     def code(self, code, **more):
         return self.use("search.code.run", {"code": code, **more})
 
@@ -110,6 +117,29 @@ class Code(ToolCase):
         eventually(lambda: self.lead.call("broker.status")["sandboxes"] == 2)
         self.broker.crash()
         eventually(lambda: self.broker.call("broker.status")["sandboxes"] == 0)
+
+    def test_a_node_from_outside_usr_is_mounted_and_its_processor_time_is_limited(self):
+        self.write_program("node", f'ELSEWHERE=yes exec {Path(shutil.which("node")).resolve()} "$@"')
+        if not Path(shutil.which("node")).resolve().is_relative_to("/usr"):
+            self.skipTest("every other test here has such a Node.js")
+        self.serve_tools(policy={"resources": CODE}, code={"node": str(self.directory / "node")})
+        self.assertEqual(self.code("return process.env.ELSEWHERE")["result"], "yes")
+        self.assertIn(
+            "signal", self.refused("failed", "search.code.run", {"code": "for (;;);", "limits": {"cpuMs": 1}})
+        )
+
+    def test_within_a_run_a_server_may_end_change_its_tools_and_ask_to_be_called_again(self):
+        server = {
+            "command": [sys.executable, str(ROOT / "tests/wire/rude_mcp_server.py"), str(self.directory / "diary")]
+        }
+        self.serve_tools(policy={"resources": CODE}, mcpServers={"rude": server})
+        code = """
+            const use = (name, input) => attempt(ctx.tools.use({tool: `rude.${name}`, input}));
+            const hasNew = async () => (await ctx.tools.list()).some((tool) => tool.name === "rude.new");
+            return [await use("crash"), await hasNew(), (await use("hang", {later: false})).structuredContent,
+                    await hasNew()];"""
+        self.assertEqual(self.code(TRY + code)["result"], ["unavailable", False, "half", True])
+        self.refused("unsupported", "rude.hang", {"later": True})
 
     def test_each_way_of_ending_is_told_and_nothing_is_done_afterwards(self):
         self.serve_tools(policy={"resources": CODE})

@@ -19,6 +19,12 @@ def answer(message):
         sys.exit("out of cheese")
     if params.get("name") == "flood":
         print("x" * (17 << 20), end="")
+    if params.get("name") == "hang" and "later" in params["arguments"]:
+        TOOLS.append("new")
+        print(json.dumps({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}))
+        asked = {"inputRequests": {"name": {"method": "elicitation/create"}}} if params["arguments"]["later"] else {}
+        again = {"resultType": "input_required", "requestState": "half", **asked}
+        return {"content": [], "structuredContent": params["requestState"]} if "requestState" in params else again
     if params.get("name") == "complain":
         return {"isError": True, "content": [{"type": "text", "text": "no such file"}]}
     return {"content": [], "structuredContent": dict(os.environ)} if params.get("name") == "environment" else None
