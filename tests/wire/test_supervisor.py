@@ -2,6 +2,7 @@
 
 import json
 
+from cluster_case import MASTER_KEY, await_roster, new_broker
 from harness import eventually
 from tool_case import EVERYTHING, ToolCase
 
@@ -293,3 +294,18 @@ class Hosts(ToolCase):
         host.close()
         self.refusal("unavailable", using.result)
         self.assertEqual(self.names(), [])
+
+
+class SeveralBrokers(ToolCase):
+    def test_a_broker_that_starts_leaves_the_runs_of_another_alone(self):
+        redis = self.operator_redis()
+        self.serve_tools("--redis", redis.url, environment=MASTER_KEY, policy={**EVERYTHING, "requireApproval": "*"})
+        using = self.start_using("workspace.write", FILE)
+        question = self.approval()
+        other = new_broker(self.directory, "other", redis.url)
+        self.addCleanup(other.dispose)
+        await_roster(self.broker, other.start())
+        self.assertEqual(other.call("audit.read", protocol=2)["entries"][-1]["action"], "approval.requested")
+        other.call("question.reply", {"id": question["id"], "payload": "approve"})
+        self.assertEqual(using.result()["path"], FILE["path"])
+        self.assertNotIn("run.failed", self.actions())
