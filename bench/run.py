@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import chart
+import planners
 import report
 import sandboxes
 import scaling
@@ -18,6 +19,7 @@ from processes import CheckFailed
 from results import Row
 
 MEASUREMENTS = targets.MEASUREMENTS | sandboxes.MEASUREMENTS | workspaces.MEASUREMENTS | scaling.MEASUREMENTS
+MEASUREMENTS |= planners.MEASUREMENTS
 EXIT_INTERRUPTED = 130
 
 

@@ -2,10 +2,10 @@
 
 #include "broker/actors.h"
 #include "broker/doors/nng.h"
+#include "broker/harness.h"
 #include "broker/task_actor.h"
 #include "broker/webhook_actor.h"
 #include "providers/provider_actor.h"
-#include "session/harness/harness_actor.h"
 #include "workspace/workspace_actor.h"
 
 static const struct actor_kind *const kinds[] = { &provider_actor, &workspace_actor, &webhook_actor, &harness_actor,

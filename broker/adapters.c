@@ -36,6 +36,12 @@ static const struct adapter built_in[] = {
       /* The second is for an image that has the first. */
       .state = WORDS(".codex", ".codex/sessions"),
       .steers = true },
+    /* It has no program: the harness runs its loop. The other keys are for the agents that it starts. */
+    { "planner", PLANNER_PROTOCOL,
+      .command = WORDS("planner"),
+      .keys = WORDS(PLANNER_KEY "@https://api.deepseek.com", "ANTHROPIC_API_KEY@https://api.anthropic.com",
+                    "ANTHROPIC_AUTH_TOKEN@https://api.anthropic.com", "OPENAI_API_KEY@https://api.openai.com/v1"),
+      .steers = true },
 };
 /* clang-format on */
 
@@ -83,6 +89,11 @@ static bool speaks(const struct adapter *adapter, const char *protocol)
     return slice_is(slice_of(adapter->protocol), protocol);
 }
 
+bool adapter_is_planner(const struct adapter *adapter)
+{
+    return speaks(adapter, PLANNER_PROTOCOL);
+}
+
 bool adapter_reports_cost(const struct adapter *adapter)
 {
     return speaks(adapter, "claude") || speaks(adapter, "lines");
@@ -93,7 +104,7 @@ bool adapter_reports_tokens(const struct adapter *adapter)
     return !speaks(adapter, "oneshot");
 }
 
-static bool dollars_read(const char *text, uint64_t *micros, const char *what, struct error *error)
+bool dollars_read(const char *text, uint64_t *micros, const char *what, struct error *error)
 {
     char *end;
     const char *digits = text + strspn(text, " $");
@@ -153,8 +164,9 @@ static bool check(const struct adapter *adapter, struct error *error)
 {
     uint64_t prices[3];
     const char *problem = NULL;
-    if (!adapter_reports_cost(adapter) && !speaks(adapter, "codex") && !speaks(adapter, "oneshot"))
-        problem = "protocol must be claude, codex, lines or oneshot";
+    if (!adapter_reports_cost(adapter) && !speaks(adapter, "codex") && !speaks(adapter, "oneshot") &&
+        !adapter_is_planner(adapter))
+        problem = "protocol must be claude, codex, planner, lines or oneshot";
     else if (!adapter->command.count || !*adapter->command.items[0])
         problem = "command must be a list of words that starts with the program";
     else if (!all_have(adapter->environment, '='))
@@ -181,7 +193,7 @@ static bool read_adapter(const struct document *document, const struct item *ent
         like = strcasecmp(item->key->text.data, "like") == 0 ? item->value : like;
     const struct adapter *base = find_among(built_in, COUNT_OF(built_in), like->text.data ?: "");
     if (!base && like != entry->key)
-        return document_fail(document, like, error, "like must be claude or codex");
+        return document_fail(document, like, error, "like must be claude, codex or planner");
     *adapter = base ? *base : (struct adapter){ .protocol = "oneshot" };
     adapter->name = entry->key->text.data;
     for (const struct item *item = node->items; item < node->items + node->count; item++) {

@@ -1,7 +1,11 @@
-/* Adapters: how to run one kind of coding agent. Two are built in, and the configuration file adds or changes any. */
+/* Adapters: how to run one kind of coding agent. Three are built in, and the configuration file adds or changes any. */
 #pragma once
 
 #include "broker/document.h"
+#include "common/driver_files.h"
+
+/* The secret with which a spawn gives a planner a key of its own. */
+#define PLANNER_KEY "DEEPSEEK_API_KEY"
 
 enum {
     COLLECTED_MAX = 64, /* Files of one agent. */
@@ -24,11 +28,13 @@ bool adapters_read(const struct document *document, const struct node *mapping, 
                    struct error *error);
 /* NULL, with an error that lists the names there are. */
 const struct adapter *adapter_find(const struct adapters *configured, const char *name, struct error *error);
+bool adapter_is_planner(const struct adapter *adapter);
 /* Whether its program says what it has spent, and whether it at least counts tokens. */
 bool adapter_reports_cost(const struct adapter *adapter);
 bool adapter_reports_tokens(const struct adapter *adapter);
 
-/* A number, or a string such as "$2.50", in millionths. `what` is for the error. */
+/* Text such as "$2.50", in millionths; the second also takes a number. `what` is for the error. */
+bool dollars_read(const char *text, uint64_t *micros, const char *what, struct error *error);
 bool dollars_read_json(struct json amount, uint64_t *micros, const char *what, struct error *error);
 /* "INPUT,CACHED,OUTPUT": dollars for a million tokens of each kind. */
 bool prices_read(const char *text, uint64_t micros[3], struct error *error);

@@ -1,13 +1,19 @@
 #include "broker/harness.h"
 
+#include <errno.h>
+#include <limits.h>
+#include <strings.h>
+
 #include "broker/actors.h"
 #include "broker/cluster/cluster.h"
 #include "broker/cluster/errands.h"
+#include "broker/harness_member.h"
 #include "broker/task_actor.h"
 #include "common/emit.h"
 #include "session/harness/harness_actor.h"
 #include "session/harness/settings.h"
 #include "session/harness/supervisor/toolbox.h"
+#include "session/turn.h"
 
 /* By itself, so that an error can name its line. */
 static bool check_item(const struct document *document, const struct item *item, struct error *error)
@@ -24,6 +30,38 @@ static bool check_item(const struct document *document, const struct item *item,
     return !settings.tools.kind || task_check_settings(document, item->value, error);
 }
 
+/* A path is taken from the configuration's directory, and the actor may run in another. */
+static bool emit_instructions(const struct document *document, const struct node *value, struct buffer *out,
+                              struct error *error)
+{
+    ARENA_AUTO struct arena arena = { 0 };
+    const char *path = value->text.data, *slash = strrchr(document->path, '/');
+    char real[PATH_MAX];
+    if (path[0] != '/' && slash)
+        path = arena_format(&arena, "%.*s/%s", (int)(slash - document->path), document->path, path);
+    if (!realpath(path, real))
+        return document_fail(document, value, error, "cannot read %s: %s", path, strerror(errno));
+    emit_text(out, NULL, real);
+    return true;
+}
+
+/* Dollars are the broker's to read, and the actor gets millionths. */
+static bool read_meter(struct slice section, struct tally *meter, struct error *error)
+{
+    ARENA_AUTO struct arena arena = { 0 };
+    struct harness_settings settings;
+    uint64_t prices[3] = { 0 };
+    if (!harness_settings_read((struct json){ section, KIND_OBJECT }, &settings, &arena, error) ||
+        (settings.token_prices && !prices_read(settings.token_prices, prices, error)))
+        return false;
+    *meter = (struct tally){ settings.token_prices ? TURN_KNOWS_COST : 0, .input_price = prices[0],
+                             .cached_price = prices[1], .output_price = prices[2] };
+    if (settings.max_cost && !dollars_read(settings.max_cost, &meter->cost_max, "max-cost", error))
+        return false;
+    return !settings.max_cost || (settings.token_prices && meter->cost_max) ||
+           fail(error, STATUS_INVALID_PARAMS, "max-cost must be more than 0, and needs token-prices");
+}
+
 bool harness_configure(const struct document *document, const struct node *mapping, struct slice *section,
                        struct arena *arena, struct error *error)
 {
@@ -35,12 +73,16 @@ bool harness_configure(const struct document *document, const struct node *mappi
     for (size_t index = 0; mapping && index < mapping->count; index++) {
         if (!check_item(document, &mapping->items[index], error))
             return false;
-        emit_foreign_key(&text, mapping->items[index].key->text);
-        node_emit(mapping->items[index].value, &text);
+        const struct item *item = &mapping->items[index];
+        emit_foreign_key(&text, item->key->text);
+        if (strcasecmp(item->key->text.data, "instructions") != 0 || node_is_null(item->value))
+            node_emit(item->value, &text);
+        else if (!emit_instructions(document, item->value, &text, error))
+            return false;
     }
     emit_close(&text, '}');
     *section = slice_of(arena_text(arena, buffer_slice(&text)));
-    return true;
+    return !mapping || read_meter(*section, &(struct tally){ 0 }, error) || document_blame(document, mapping, error);
 }
 
 void harness_open_job(struct broker *broker, struct slice caller, struct buffer *job)
@@ -66,14 +108,51 @@ static struct buffer identify(const struct peer *peer)
     return caller;
 }
 
-bool handle_harness_job(struct call *call)
+static bool forward(struct call *call, struct slice more)
 {
     BUFFER_AUTO struct buffer caller = identify(call->peer), job = { 0 };
     struct json params = call->envelope->params;
     harness_open_job(call->broker, buffer_slice(&caller), &job);
     emit_raw(&job, "params", params.kind == KIND_OBJECT ? params.text : SLICE("{}"));
+    if (more.size)
+        emit_raw(&job, NULL, more);
     emit_close(&job, '}');
     return actor_forward(call, HARNESS_ACTOR, call->method->name.data, buffer_slice(&job), JOB_PATIENCE_MS);
+}
+
+bool handle_harness_job(struct call *call)
+{
+    return forward(call, NO_SLICE);
+}
+
+static void emit_meter(const struct tally *prices, uint64_t budget, struct buffer *out)
+{
+    if (!(prices->flags & TURN_KNOWS_COST))
+        return;
+    emit_open(out, "meter", '{');
+    emit_number(out, "inputPrice", prices->input_price);
+    emit_number(out, "cachedPrice", prices->cached_price);
+    emit_number(out, "outputPrice", prices->output_price);
+    if (budget != UINT64_MAX)
+        emit_number(out, "budget", budget);
+    emit_close(out, '}');
+}
+
+bool handle_conversation_job(struct call *call)
+{
+    BUFFER_AUTO struct buffer more = { 0 };
+    const struct peer *peer = call->peer;
+    struct tally meter;
+    if (peer->credential == CREDENTIAL_AGENT) {
+        if (!harness_emit_member(call, &more))
+            return false;
+        emit_meter(&peer->seat->member->turns.tally, turn_budget(peer->room->session, peer->seat->member), &more);
+    } else {
+        if (!read_meter(call->broker->settings.harness, &meter, call->error))
+            return false;
+        emit_meter(&meter, meter.cost_max ?: UINT64_MAX, &more);
+    }
+    return forward(call, buffer_slice(&more));
 }
 
 void harness_reconcile(struct broker *broker)

@@ -3,6 +3,9 @@
 
 #include "broker/call.h"
 #include "broker/document.h"
+#include "common/actor.h"
+
+extern const struct actor_kind harness_actor;
 
 /* Makes the JSON that jobs get, from the environment and from `harness:` in the configuration; `mapping` may be NULL.
  */
@@ -13,6 +16,8 @@ bool harness_configure(const struct document *document, const struct node *mappi
 void harness_open_job(struct broker *broker, struct slice caller, struct buffer *job);
 /* Passes the call on to the actor's job of the same name. */
 bool handle_harness_job(struct call *call);
+/* The same for one that can run a conversation, which is also told of prices and, if a member calls, of that. */
+bool handle_conversation_job(struct call *call);
 /* The actor has attached. */
 void harness_reconcile(struct broker *broker);
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "broker/actors.h"
+#include "broker/harness_member.h"
 #include "common/clock.h"
 #include "common/emit.h"
 #include "common/sandbox_files.h"
@@ -93,6 +94,7 @@ static void post_settle(struct room *room, const struct member *member)
 static void post_remove(struct broker *broker, uint64_t home, struct slice sandbox_id)
 {
     struct buffer params = { 0 };
+    harness_forget_member(broker, sandbox_id);
     emit_open(&params, NULL, '{');
     emit_string(&params, "sandboxId", sandbox_id);
     post(broker, home, "provider.remove", &params, NO_SLICE);
@@ -106,6 +108,8 @@ void sandboxes_observe(struct room *room, const struct record *record)
         post_stop(room, member_find(room->session, record->name));
     else if (record->type == RECORD_UNREGISTERED && record->key.size)
         post_remove(room->broker, record->code, record->key);
+    else if (record->type == RECORD_ENDED)
+        harness_stop_member(room->broker, member_find(room->session, record->name));
     /* A report can come before the news that the sandbox has started. */
     if (record->type == RECORD_COMPLETED || record->type == RECORD_STARTED)
         post_settle(room, member_find(room->session, record->name));

@@ -50,6 +50,7 @@ struct job_thread {
     struct actor_job job;
     const struct actor_method *method;
     uint64_t id;
+    bool has_answered;
 };
 
 /* Ends every call and job of this attachment. The lock must be held. */
@@ -202,16 +203,16 @@ static void count_jobs(struct actor_loop *loop, int change)
     pthread_mutex_unlock(&loop->lock);
 }
 
-static void *run_job(void *argument)
+void actor_answer(struct actor_job *job, bool has_succeeded)
 {
-    struct job_thread *thread = argument;
-    struct actor_job *job = &thread->job;
-    struct actor_loop *loop = job->loop;
-    struct buffer params = { 0 };
-    buffer_append_byte(&job->result, '{');
+    struct job_thread *thread = CONTAINER_OF(job, struct job_thread, job);
+    BUFFER_AUTO struct buffer params = { 0 };
+    if (thread->has_answered)
+        return;
+    thread->has_answered = true;
     emit_open(&params, NULL, '{');
     emit_number(&params, "id", thread->id);
-    if (thread->method->run(job)) {
+    if (has_succeeded) {
         emit_raw(&params, "result", buffer_slice(&job->result));
     } else {
         emit_open(&params, "error", '{');
@@ -220,7 +221,15 @@ static void *run_job(void *argument)
     }
     buffer_append_text(&params, "}}");
     actor_call(job, "actor.reply", buffer_slice(&params));
-    buffer_fini(&params);
+}
+
+static void *run_job(void *argument)
+{
+    struct job_thread *thread = argument;
+    struct actor_job *job = &thread->job;
+    struct actor_loop *loop = job->loop;
+    buffer_append_byte(&job->result, '{');
+    actor_answer(job, thread->method->run(job));
     buffer_fini(&job->result);
     arena_fini(&job->arena);
     free(thread);

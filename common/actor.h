@@ -38,6 +38,9 @@ struct actor_loop *actor_loop_start(const struct actor_kind *kind, const struct 
 /* Cancels its jobs, waits for them and frees it. Accepts NULL. */
 void actor_loop_stop(struct actor_loop *loop);
 
+/* Gives the job's caller its result, or its error, now. The job goes on, and what it returns is ignored. */
+void actor_answer(struct actor_job *job, bool has_succeeded);
+
 /* Calls one of the broker's methods, and sets the job's error if that fails. */
 bool actor_call(struct actor_job *job, const char *method, struct slice params);
 /* The same, with the result in the job's arena. */

@@ -9,3 +9,5 @@
 /* Where that directory is, and a program that was found on the host. */
 #define STATE_VARIABLE "SHOAL_STATE"
 #define PROGRAM_VARIABLE "SHOAL_PROGRAM"
+/* The protocol that has no program, since the harness runs the agent's loop. */
+#define PLANNER_PROTOCOL "planner"

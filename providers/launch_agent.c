@@ -172,7 +172,8 @@ bool launch_provide_agent(struct launch *launch, struct error *error)
     launch_show(launch, (struct shown){ { state, GUEST_STATE } });
     if (provider->capabilities & CAN_SWITCH_USERS)
         words_add(&launch->owned, GUEST_STATE, launch->arena);
+    bool has_program = !scan_string_is(scan_get(launch->plan->driven, "protocol"), SLICE(PLANNER_PROTOCOL));
     /* In an image, the driver looks for the program on the PATH. */
     return directory_make(state, error) && (!is_isolated || provide_settings(launch, error)) &&
-           (has_own_programs(launch) || provide_program(launch, name, is_isolated, error));
+           (has_own_programs(launch) || !has_program || provide_program(launch, name, is_isolated, error));
 }

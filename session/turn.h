@@ -54,6 +54,8 @@ void turn_warn_of_steer(struct session *session, const struct letter *letter, st
 
 /* turn_limits.c. Ends the agent if it may not have another turn. */
 bool turn_admit(struct session *session, struct member *member);
+/* What the tokens of `usage` cost at the prices of the other tally. */
+uint64_t turn_price(const struct tally *prices, const struct tally *usage);
 /* Adds the tokens and cost, notes the serial, and stops whoever is past a limit. */
 void turn_spend(struct session *session, struct member *member, const struct tally *usage);
 /* What it may still spend; UINT64_MAX without a limit. */

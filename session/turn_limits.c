@@ -67,6 +67,16 @@ static void add_usage(struct session *session, const struct member *holder, cons
     turn_store(session, holder, (struct turn_state){ tally });
 }
 
+uint64_t turn_price(const struct tally *prices, const struct tally *usage)
+{
+    uint64_t cached = lesser(usage->cached_tokens, usage->input_tokens);
+    double micros =
+        ((double)(usage->input_tokens - cached) * (double)prices->input_price +
+         (double)cached * (double)prices->cached_price + (double)usage->output_tokens * (double)prices->output_price) /
+        MICROS;
+    return micros < (double)UINT32_MAX * MICROS ? (uint64_t)micros : (uint64_t)UINT32_MAX * MICROS;
+}
+
 void turn_spend(struct session *session, struct member *member, const struct tally *usage)
 {
     add_usage(session, member, usage, usage->report_serial);

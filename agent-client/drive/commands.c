@@ -52,7 +52,7 @@ static int start_bell(struct driver *driver)
 static bool read_brief(struct driver *driver)
 {
     static const struct protocol *const protocols[] = { &claude_protocol, &codex_protocol, &lines_protocol,
-                                                        &oneshot_protocol };
+                                                        &oneshot_protocol, &planner_protocol };
     struct invocation *invocation = driver->invocation;
     if (!invoke(invocation, "turn.brief"))
         return false;

@@ -55,7 +55,7 @@ struct protocol {
     bool exits_after_turn;
 };
 
-extern const struct protocol claude_protocol, codex_protocol, lines_protocol, oneshot_protocol;
+extern const struct protocol claude_protocol, codex_protocol, lines_protocol, oneshot_protocol, planner_protocol;
 
 /* Follows keys with dots between them. */
 struct json json_at(struct json json, const char *path);

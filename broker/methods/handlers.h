@@ -65,3 +65,8 @@ static inline struct slice call_payload(const struct call *call)
 struct letter call_letter(const struct call *call);
 /* Adds the message ids of the call's list, as varints. */
 bool call_read_ids(struct call *call, struct buffer *ids);
+
+/* Adds the record to the result if the caller wants it, and says whether it did. */
+typedef bool record_filter(struct call *call, const struct record *record);
+/* Adds a page of one of the session's logs, from the call's `after`, or waits for one. */
+bool call_read_log(struct call *call, const struct history *history, const char *key, record_filter *emit);

@@ -34,10 +34,7 @@ static bool check_cursor(struct call *call, const struct history *history, uint6
     return after >= history->floor || fail_gap(call, after, history->floor);
 }
 
-/* Adds the record to the result if the caller wants it, and says whether it did. */
-typedef bool record_filter(struct call *call, const struct record *record);
-
-static bool read_log(struct call *call, const struct history *history, const char *key, record_filter *emit)
+bool call_read_log(struct call *call, const struct history *history, const char *key, record_filter *emit)
 {
     uint64_t cursor = call->progress ?: number_or(call->args.after, history->floor), count = 0;
     if (!check_cursor(call, history, cursor))
@@ -74,7 +71,7 @@ static bool emit_event(struct call *call, const struct record *event)
 
 bool handle_events(struct call *call)
 {
-    return read_log(call, &call->session->events, "events", emit_event);
+    return call_read_log(call, &call->session->events, "events", emit_event);
 }
 
 static bool emit_publication(struct call *call, const struct record *publication)
@@ -89,7 +86,7 @@ static bool emit_publication(struct call *call, const struct record *publication
 
 bool handle_topic_read(struct call *call)
 {
-    return read_log(call, &call->session->topics, "messages", emit_publication);
+    return call_read_log(call, &call->session->topics, "messages", emit_publication);
 }
 
 bool handle_publish(struct call *call)

@@ -1,6 +1,7 @@
 #include "broker/methods/spawn_agent.h"
 
 #include "broker/adapters.h"
+#include "broker/harness_member.h"
 #include "broker/secrets.h"
 #include "common/emit.h"
 #include "common/redact.h"
@@ -68,7 +69,7 @@ static void inherit_limits(const struct tally *parent, struct tally *tally)
 static bool read_limits(struct call *call, const struct request *request, const struct adapter *adapter,
                         struct tally *tally)
 {
-    const char *price_list = request->prices ?: adapter->prices;
+    const char *price_list = request->prices ?: adapter->prices ?: adapter_is_planner(adapter) ? harness_default_prices(call) : NULL;
     uint64_t prices[3] = { 0 };
     bool has_cost = request->cost.kind > KIND_NULL;
     if ((price_list && !prices_read(price_list, prices, call->error)) ||
@@ -112,7 +113,8 @@ static struct secret *find_secret(struct plan *plan, struct slice name)
 /* An agent may not choose an upstream, so a sub-agent's key stays as its parent has it. */
 static bool bind_keys(struct call *call, const struct adapter *adapter, struct json caller, struct plan *plan)
 {
-    bool has_way = !adapter->keys.count || plan->hosts.count || plan_has_host_network(plan);
+    bool has_way =
+        !adapter->keys.count || adapter_is_planner(adapter) || plan->hosts.count || plan_has_host_network(plan);
     for (size_t index = 0; index < adapter->keys.count; index++) {
         struct slice url = slice_of(adapter->keys.items[index]), name = slice_split(&url, '@');
         struct secret *secret = find_secret(plan, name);
@@ -177,7 +179,7 @@ bool spawn_agent_prepare(struct call *call, struct json params, struct plan *pla
     request.caller = is_sub_agent ? parent.driven : request.caller;
     spawn->prompt = redact_prompt(call, request.prompt, plan, &parent);
     describe(call, &request, adapter, plan);
-    return true;
+    return !adapter_is_planner(adapter) || harness_check_member(call, plan);
 }
 
 void spawn_agent_describe(const struct plan *plan, struct buffer *out)

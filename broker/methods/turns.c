@@ -18,7 +18,7 @@
     "last words become the answer. Each message costs its reader a turn, so send no thanks or acknowledgements. "      \
     "When all your work is done and nobody needs you any more, use complete with a summary: that ends you."
 #define BY_TOOLS                                                                                                       \
-    "Reach the others with the tools of the shoal MCP server: who, send, ask, reply, context, claim_task, "            \
+    "Reach the others with the tools%s: who, send, ask, reply, context, claim_task, "                                  \
     "finish_task, checkpoint and complete."
 #define BY_COMMAND                                                                                                     \
     "Reach the others with the shoal-agent command: ps, send TO TYPE TEXT, ask TO TEXT, reply ID TEXT, and complete; " \
@@ -47,7 +47,9 @@ static const char *primer_of(struct call *call, struct json protocol)
     BUFFER_AUTO struct buffer name = { 0 };
     emit_quoted(&name, call->member->name);
     bool has_tools = scan_string_is(protocol, SLICE("claude")) || scan_string_is(protocol, SLICE("codex"));
-    return arena_format(&call->arena, PRIMER, buffer_text(&name), has_tools ? BY_TOOLS : BY_COMMAND);
+    bool is_planner = scan_string_is(protocol, SLICE(PLANNER_PROTOCOL));
+    const char *by_tools = arena_format(&call->arena, BY_TOOLS, is_planner ? "" : " of the shoal MCP server");
+    return arena_format(&call->arena, PRIMER, buffer_text(&name), has_tools || is_planner ? by_tools : BY_COMMAND);
 }
 
 static void emit_command(struct call *call, struct json driven, const char *primer)
@@ -157,16 +159,6 @@ static bool handle_turn_report(struct call *call)
     return call_ok(call);
 }
 
-static uint64_t priced(const struct tally *prices, const struct tally *usage)
-{
-    uint64_t cached = lesser(usage->cached_tokens, usage->input_tokens);
-    double micros =
-        ((double)(usage->input_tokens - cached) * (double)prices->input_price +
-         (double)cached * (double)prices->cached_price + (double)usage->output_tokens * (double)prices->output_price) /
-        MICROS;
-    return micros < (double)UINT32_MAX * MICROS ? (uint64_t)micros : (uint64_t)UINT32_MAX * MICROS;
-}
-
 /* Prices that were given come before the program's own figure, which knows nothing of a discount or another model. */
 static uint64_t cost_of(const struct call *call, const struct tally *usage)
 {
@@ -174,7 +166,7 @@ static uint64_t cost_of(const struct call *call, const struct tally *usage)
     uint64_t total = 0, before = 0;
     struct error ignored;
     if (own->input_price || own->cached_price || own->output_price)
-        return priced(own, usage);
+        return turn_price(own, usage);
     dollars_read_json(scan_get(call->envelope->params, "cost"), &total, "cost", &ignored);
     dollars_read_json(scan_get(call->envelope->params, "costBefore"), &before, "cost", &ignored);
     /* A total that has fallen was begun afresh. */

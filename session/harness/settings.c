@@ -4,21 +4,16 @@
 
 #include "common/emit.h"
 
+#define DEFAULT_BASE_URL "https://api.deepseek.com"
 #define AT(member) offsetof(struct harness_settings, member)
 
+/* Those from "model" on are also a run's to choose: none of them says where a key goes or what a tool may do. */
 static const struct option_row rows[] = {
-    { "model", NULL, OPTION_TEXT, AT(model) },
     { "base-url", NULL, OPTION_TEXT, AT(base_url) },
     { "api-key", NULL, OPTION_TEXT, AT(api_key) },
-    { "api", NULL, OPTION_TEXT, AT(api) },
     { "instructions", NULL, OPTION_TEXT, AT(instructions_file) },
-    { "reasoning-effort", NULL, OPTION_TEXT, AT(reasoning_effort) },
-    { "no-web-search", NULL, OPTION_FLAG, AT(no_web_search) },
     { "token-prices", NULL, OPTION_TEXT, AT(token_prices) },
     { "max-cost", NULL, OPTION_TEXT, AT(max_cost) },
-    { "max-rounds", NULL, OPTION_COUNT, AT(rounds) },
-    { "max-context-tokens", NULL, OPTION_COUNT, AT(context_tokens) },
-    { "max-output-tokens", NULL, OPTION_COUNT, AT(output_tokens) },
     { "max-runs", NULL, OPTION_COUNT, AT(runs) },
     { "retries", NULL, OPTION_COUNT, AT(retries) },
     { "request-timeout", NULL, OPTION_DURATION, AT(request_timeout) },
@@ -29,6 +24,13 @@ static const struct option_row rows[] = {
     { "image", NULL, OPTION_TEXT, AT(image) },
     { "network", NULL, OPTION_TEXT, AT(network) },
     { "skills", NULL, OPTION_LIST, AT(skills) },
+    { "model", NULL, OPTION_TEXT, AT(model) },
+    { "api", NULL, OPTION_TEXT, AT(api) },
+    { "reasoning-effort", NULL, OPTION_TEXT, AT(reasoning_effort) },
+    { "no-web-search", NULL, OPTION_FLAG, AT(no_web_search) },
+    { "max-rounds", NULL, OPTION_COUNT, AT(rounds) },
+    { "max-context-tokens", NULL, OPTION_COUNT, AT(context_tokens) },
+    { "max-output-tokens", NULL, OPTION_COUNT, AT(output_tokens) },
     { 0 },
 };
 
@@ -63,24 +65,30 @@ static bool store_value(const struct option_row *row, struct json value, struct 
            fail_within(error, "%s", row->name);
 }
 
-static bool fail_unknown(const char *key, struct error *error)
+static const struct option_row *choice_rows(void)
 {
-    BUFFER_AUTO struct buffer names = { 0 };
-    for (const struct option_row *row = rows; row->name; row++)
-        buffer_format(&names, "%s, ", row->name);
-    return fail(error, STATUS_INVALID_PARAMS, "unknown key '%.60s'; the keys are: %stools", key, buffer_text(&names));
+    return options_find(rows, SLICE("model"));
 }
 
-static bool store_member(const char *key, struct json value, struct harness_settings *settings, struct arena *arena,
-                         struct error *error)
+static bool fail_unknown(const struct option_row *known, const char *key, struct error *error)
 {
-    if (strcasecmp(key, "tools") == 0) {
+    BUFFER_AUTO struct buffer names = { 0 };
+    for (const struct option_row *row = known; row->name; row++)
+        buffer_format(&names, "%s%s", names.size ? ", " : "", row->name);
+    return fail(error, STATUS_INVALID_PARAMS, "unknown key '%.60s'; the keys are: %s%s", key, buffer_text(&names),
+                known == rows ? ", tools" : "");
+}
+
+static bool store_member(const struct option_row *known, const char *key, struct json value,
+                         struct harness_settings *settings, struct arena *arena, struct error *error)
+{
+    if (known == rows && strcasecmp(key, "tools") == 0) {
         settings->tools = value.kind == KIND_NULL ? (struct json){ 0 } : value;
         return true;
     }
-    const struct option_row *row = options_find(rows, slice_of(key));
+    const struct option_row *row = options_find(known, slice_of(key));
     if (!row)
-        return fail_unknown(key, error);
+        return fail_unknown(known, key, error);
     if (row->type != OPTION_LIST || value.kind != KIND_ARRAY)
         return store_value(row, value, settings, arena, error);
     SCAN_EACH (entry, value)
@@ -111,16 +119,54 @@ static bool resolve_numbers(struct harness_settings *settings, struct error *err
     return true;
 }
 
-bool harness_settings_read(struct json section, struct harness_settings *settings, struct arena *arena,
-                           struct error *error)
+static bool check(struct harness_settings *settings, struct error *error)
 {
-    *settings = (struct harness_settings){ .model = "deepseek-v4-pro",
-                                           .base_url = "https://api.deepseek.com",
-                                           .api = "responses" };
-    SCAN_EACH (entry, section)
-        if (!store_member(scan_text(entry.key, arena), entry.value, settings, arena, error))
-            return false;
     if (strcasecmp(settings->api, "responses") != 0 && strcasecmp(settings->api, "chat") != 0)
         return fail(error, STATUS_INVALID_PARAMS, "api must be responses or chat, not '%.40s'", settings->api);
     return resolve_numbers(settings, error);
+}
+
+static bool store_members(const struct option_row *known, struct json object, struct harness_settings *settings,
+                          struct arena *arena, struct error *error)
+{
+    SCAN_EACH (entry, object)
+        if (!store_member(known, scan_text(entry.key, arena), entry.value, settings, arena, error))
+            return false;
+    return check(settings, error);
+}
+
+bool harness_settings_read(struct json section, struct harness_settings *settings, struct arena *arena,
+                           struct error *error)
+{
+    *settings =
+        (struct harness_settings){ .model = "deepseek-v4-pro", .base_url = DEFAULT_BASE_URL, .api = "responses" };
+    return store_members(rows, section, settings, arena, error);
+}
+
+bool harness_settings_choose(struct harness_settings *settings, struct json choices, struct arena *arena,
+                             struct error *error)
+{
+    return store_members(choice_rows(), choices, settings, arena, error) || fail_within(error, "settings");
+}
+
+bool harness_settings_choose_words(struct harness_settings *settings, struct words flags, struct arena *arena,
+                                   struct error *error)
+{
+    struct command_line line = { 0 };
+    if (!options_parse((const struct option_row *const[]){ choice_rows(), NULL }, flags, settings, &line, arena, error))
+        return fail_within(error, "planner");
+    if (line.operands.count || line.command.count)
+        return fail(error, STATUS_INVALID_PARAMS,
+                    "the planner takes only flags such as --model; give its task as --prompt");
+    return check(settings, error);
+}
+
+bool harness_settings_check_service(const struct harness_settings *settings, struct error *error)
+{
+    if (strncasecmp(settings->base_url, "http://", 7) != 0 && strncasecmp(settings->base_url, "https://", 8) != 0)
+        return fail(error, STATUS_INVALID_PARAMS, "the harness's base URL must start with http:// or https://");
+    return settings->api_key || strcmp(settings->base_url, DEFAULT_BASE_URL) != 0 ||
+           fail(error, STATUS_INVALID_PARAMS,
+                "the planner needs a key for its model: start the broker with DEEPSEEK_API_KEY set, or spawn with "
+                "--secret DEEPSEEK_API_KEY");
 }

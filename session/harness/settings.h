@@ -4,6 +4,10 @@
 
 #include "common/options.h"
 
+enum {
+    INSTRUCTIONS_SIZE_MAX = 1 << 20,
+};
+
 struct harness_settings {
     const char *model, *base_url, *api_key, *api, *instructions_file, *reasoning_effort, *token_prices, *max_cost;
     const char *provider, *image, *network;
@@ -19,3 +23,10 @@ void harness_settings_from_environment(struct buffer *section);
 /* Checks a section, and fills in the defaults. Texts are in the arena, and `tools` borrows from the section. */
 bool harness_settings_read(struct json section, struct harness_settings *settings, struct arena *arena,
                            struct error *error);
+/* Lays a run's own choice of model over them: an object with some of the section's keys, or the same as flags. */
+bool harness_settings_choose(struct harness_settings *settings, struct json choices, struct arena *arena,
+                             struct error *error);
+bool harness_settings_choose_words(struct harness_settings *settings, struct words flags, struct arena *arena,
+                                   struct error *error);
+/* The default service needs a key. One that the operator has named may not. */
+bool harness_settings_check_service(const struct harness_settings *settings, struct error *error);

@@ -314,7 +314,7 @@ class SettingUp(TurnCase):
         self.environment["OPENAI_API_KEY"] = "not-used"
         cases = [
             (["--agent", "absent"], 1, "the program no-such-program is missing"),
-            (["--agent", "clod"], 2, "the broker has: claude, codex, mock"),
+            (["--agent", "clod"], 2, "the broker has: claude, codex, planner, mock"),
             (["--agent", "claude"], 2, "add --secret ANTHROPIC_API_KEY"),
             (["--agent", "codex", "--secret", "OPENAI_API_KEY", "--max-cost", "1"], 1, "add --token-prices"),
             (["--agent", "mock", "--max-cost", "lots"], 2, "amount of dollars"),

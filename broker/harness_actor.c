@@ -1,7 +1,10 @@
+/* The harness actor's jobs, put together here because some need what only the broker may include. */
 #include "session/harness/harness_actor.h"
-
+#include "broker/harness.h"
+#include "broker/harness_team.h"
 #include "common/emit.h"
 #include "session/harness/a2a_client.h"
+#include "session/harness/conversation_jobs.h"
 #include "session/harness/job.h"
 #include "session/harness/supervisor/jobs.h"
 #include "session/harness/supervisor/supervisor.h"
@@ -19,7 +22,7 @@ static bool run_describe(struct actor_job *job)
 
 static bool run_recover(struct actor_job *job)
 {
-    return runs_recover(job);
+    return runs_recover(job) && conversations_recover(job);
 }
 
 static const struct actor_method own_jobs[] = {
@@ -29,4 +32,5 @@ static const struct actor_method own_jobs[] = {
 };
 
 const struct actor_kind harness_actor = { HARNESS_ACTOR, (const struct actor_method *const[]){
-                                                             own_jobs, tool_jobs, a2a_client_jobs, NULL } };
+                                                             own_jobs, conversation_jobs, harness_team_jobs, tool_jobs,
+                                                             a2a_client_jobs, NULL } };

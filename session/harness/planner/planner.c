@@ -1,0 +1,258 @@
+/* The beginning and the end of a run. */
+#include "session/harness/planner/planner.h"
+
+#include "common/emit.h"
+#include "common/file.h"
+#include "common/log.h"
+#include "session/harness/planner/sandbox.h"
+#include "session/harness/supervisor/run.h"
+#include "session/harness/tools/workspace.h"
+
+/* For questions and approvals, when a conversation names no session. */
+#define INBOX_SESSION "harness"
+
+enum {
+    RESUME_PAUSE_MS = 50,
+};
+
+bool planner_publish(struct planner *planner, struct buffer *event, const char *key)
+{
+    emit_close(event, '}');
+    return conversation_publish(&planner->job, planner->conversation, buffer_slice(event), key);
+}
+
+void planner_warn(struct planner *planner, const char *text)
+{
+    BUFFER_AUTO struct buffer event = { 0 };
+    struct error before = planner->job.error;
+    run_event_open(&event, "warning", planner->conversation->run_id);
+    emit_text(&event, "text", text);
+    planner_publish(planner, &event, NULL);
+    planner->job.error = before;
+}
+
+static void on_supervisor_event(void *context, const struct run_event *happened)
+{
+    struct planner *planner = context;
+    BUFFER_AUTO struct buffer event = { 0 };
+    struct error before = planner->job.error;
+    run_event_open(&event, "supervisor", planner->conversation->run_id);
+    emit_text(&event, "kind", happened->type);
+    emit_text(&event, "label", happened->label);
+    emit_string_if(&event, "detail", slice_of(happened->detail));
+    emit_number_if(&event, "questionId", happened->question_id);
+    emit_string_if(&event, "sessionId",
+                   scan_string(scan_get(job_caller(&planner->job), "sessionId"), &planner->job.arena));
+    planner_publish(planner, &event, NULL);
+    planner->job.error = before;
+}
+
+/* A session that has idled out keeps its id for a while, so the next is numbered. NULL on failure. */
+static const char *open_inbox_session(struct actor_job *job)
+{
+    for (unsigned number = 1;; number++) {
+        const char *id = number == 1 ? INBOX_SESSION : arena_format(&job->arena, INBOX_SESSION "-%u", number);
+        struct slice params = session_caller(id, &job->arena);
+        struct json session;
+        if (actor_ask_for(job, THE_API_KEY, "session.create", params, &session))
+            return id;
+        if (job->error.status != STATUS_NAME_IN_USE ||
+            !actor_ask_for(job, THE_API_KEY, "session.get", params, &session))
+            return NULL;
+        if (scan_get(session, "closedAt").kind <= KIND_NULL)
+            return id;
+    }
+}
+
+/* Tools ask as the job's caller, so that has to sit in a session. */
+static bool take_seat(struct planner *planner)
+{
+    struct actor_job *job = &planner->job;
+    if (planner->member.kind)
+        return true;
+    const char *session_id = planner->conversation->session_id ?: open_inbox_session(job);
+    if (session_id)
+        job->params.text = slice_of(arena_format(&job->arena, "{\"settings\":%.*s,\"caller\":%.*s}",
+                                                 SLICE_ARGS(scan_get(job->params, "settings").text),
+                                                 SLICE_ARGS(session_caller(session_id, &job->arena))));
+    return session_id;
+}
+
+static bool read_settings(struct planner *planner)
+{
+    struct actor_job *job = &planner->job;
+    struct harness_settings *settings = &planner->settings;
+    struct json service = scan_get(planner->member, "service");
+    if (!job_read_settings(job, settings) ||
+        !harness_settings_choose(settings, scan_get(planner->opening, "settings"), &job->arena, &job->error) ||
+        !harness_settings_choose_words(settings, words_of(scan_get(planner->member, "arguments"), &job->arena),
+                                       &job->arena, &job->error))
+        return false;
+    if (service.kind) {
+        settings->base_url = scan_text(scan_get(service, "upstream"), &job->arena);
+        settings->api_key = scan_text(scan_get(service, "value"), &job->arena);
+    }
+    SCAN_EACH (secret, scan_get(planner->member, "secrets"))
+        words_add(&planner->secrets, scan_text(scan_get(secret.value, "value"), &job->arena), &job->arena);
+    if (harness_settings_check_service(settings, &job->error))
+        return true;
+    planner->reason = "missing_key";
+    return false;
+}
+
+static bool refuse_search(struct tool_use *use)
+{
+    return fail(&use->job->error, STATUS_UNSUPPORTED, "only the model's service can run web_search");
+}
+
+static bool fill_toolbox(struct planner *planner)
+{
+    /* It is in the toolbox so that policy can withhold it, and is offered as the service's own. */
+    const struct tool search = { "web_search", "Search the web.", "{\"type\":\"object\"}", .run = refuse_search };
+    planner->toolbox = toolbox_new(planner->settings.tools, planner->conversation->agent, &planner->job.error);
+    return planner->toolbox && toolbox_add(planner->toolbox, &search, &planner->job.error) &&
+           planner_add_shell(planner) && planner_add_asking(planner) && planner_add_skills(planner) &&
+           planner_add_team(planner) && planner_add_spawning(planner);
+}
+
+static bool begin_supervised(struct planner *planner)
+{
+    struct actor_job *job = &planner->job;
+    struct run_plan plan = { planner->toolbox,
+                             planner->settings.model,
+                             scan_text(scan_get(job_caller(job), "sessionId"), &job->arena),
+                             planner->conversation->run_id,
+                             .project = planner->conversation->workspace,
+                             .input = planner->opening.kind ? planner->opening.text : SLICE("{}"),
+                             .is_public = scan_is_true(scan_get(planner->opening, "public")),
+                             .on_event = on_supervisor_event,
+                             .context = planner };
+    /* The supervisor may still be closing what the crash left under this id. */
+    while (!(planner->run = run_begin(job, &plan)) && planner->is_resumed && job->error.status == STATUS_WRONG_STATE &&
+           actor_sleep(job, RESUME_PAUSE_MS))
+        continue;
+    return planner->run;
+}
+
+/* After a restart, actors attach in any order. The provider's answers for skills. */
+static bool await_other_actors(struct actor_job *job)
+{
+    struct json unused;
+    while (!actor_ask_for(job, THE_API_KEY, "skill.list", SLICE("{\"limit\":0}"), &unused))
+        if (job->error.status != STATUS_UNAVAILABLE || !actor_sleep(job, RESUME_PAUSE_MS))
+            return false;
+    return workspace_await_actor(job);
+}
+
+static bool announce_start(struct planner *planner)
+{
+    BUFFER_AUTO struct buffer event = { 0 };
+    run_event_open(&event, planner->is_resumed ? "resumed" : "started", planner->conversation->run_id);
+    emit_text(&event, "agent", planner->conversation->agent);
+    emit_text(&event, "model", planner->settings.model);
+    return planner_publish(planner, &event, NULL);
+}
+
+static bool begin(struct planner *planner)
+{
+    return (!planner->is_resumed || await_other_actors(&planner->job)) &&
+           input_find_opening(&planner->job, planner->conversation, &planner->opening) && read_settings(planner) &&
+           take_seat(planner) && announce_start(planner) && fill_toolbox(planner) && begin_supervised(planner) &&
+           planner_compose_instructions(planner) && (!planner->is_resumed || planner_settle_call(planner));
+}
+
+static bool finish_supervised(struct planner *planner)
+{
+    BUFFER_AUTO struct buffer answer = { 0 };
+    buffer_append_byte(&answer, '"');
+    planner_append_answer(planner, &answer);
+    buffer_append_byte(&answer, '"');
+    struct slice text = scan_string((struct json){ buffer_slice(&answer), KIND_STRING, true }, &planner->job.arena);
+    return run_finish(planner->run, text, NO_SLICE, &planner->job.error);
+}
+
+/* `failure` is NULL for a run that has completed. */
+static bool store_end(struct planner *planner, const struct error *failure)
+{
+    BUFFER_AUTO struct buffer entry = { 0 };
+    entry_open(&entry, ENTRY_END, planner->conversation->run_id);
+    emit_text(&entry, "status",
+              !failure                                ? "completed"
+              : failure->status == STATUS_INTERRUPTED ? "interrupted"
+                                                      : "failed");
+    if (failure && failure->status != STATUS_INTERRUPTED) {
+        emit_text(&entry, "reason", planner->reason ?: status_reason(failure->status));
+        emit_text(&entry, "error", failure->text);
+    }
+    emit_open(&entry, "text", '"');
+    planner_append_answer(planner, &entry);
+    buffer_append_byte(&entry, '"');
+    if (transcript_append(&planner->transcript, &entry))
+        return true;
+    /* A conversation that is full takes no entry, and its readers must still hear of the end. */
+    struct error cause = planner->job.error;
+    entry.size = 0;
+    run_event_open(&entry, "ended", planner->conversation->run_id);
+    buffer_append_text(&entry, ",\"status\":\"failed\",\"reason\":\"limit_reached\",\"text\":\"\"");
+    emit_text(&entry, "error", cause.text);
+    return cause.status == STATUS_LIMIT_REACHED && planner_publish(planner, &entry, NULL);
+}
+
+static bool abandon(struct planner *planner)
+{
+    struct error cause = planner->job.error;
+    /* Whatever was under way when the interruption came has failed for that reason, under any name. */
+    if (!actor_sleep(&planner->job, 0))
+        error_set(&cause, STATUS_INTERRUPTED, "the run was interrupted");
+    planner->job.cancelled = planner->detached;
+    if (!actor_sleep(&planner->job, 0) || cause.status == STATUS_STORE_UNAVAILABLE)
+        return false;
+    live_close(planner->live, true);
+    if (planner_close_calls(planner, cause.text))
+        transcript_take_inputs(&planner->transcript);
+    planner_release_sandbox(planner);
+    if (planner->run)
+        run_fail(planner->run, &cause);
+    return store_end(planner, &cause);
+}
+
+/* Says whether the run is over. */
+static bool carry_out(struct planner *planner)
+{
+    if (!transcript_load(&planner->transcript) || (planner->is_resumed && !transcript_announce(&planner->transcript)))
+        return false;
+    const struct entry *end = transcript_last(&planner->transcript, ENTRY_END);
+    if (end && strcmp(end->run_id, planner->conversation->run_id) == 0)
+        return true;
+    if (!begin(planner) || !planner_converse(planner))
+        return abandon(planner);
+    planner_release_sandbox(planner);
+    return finish_supervised(planner) ? store_end(planner, NULL) : abandon(planner);
+}
+
+void planner_run(struct actor_job *job, struct live *live, struct conversation *conversation,
+                 const struct team_tools *team, bool is_resumed)
+{
+    DESCRIPTOR_AUTO int cancelled = descriptor_either(job->cancelled, live->interrupted);
+    struct planner planner = { subjob_of(job, cancelled),
+                               job->cancelled,
+                               live,
+                               conversation,
+                               team,
+                               scan_get(job->params, "member"),
+                               scan_get(job->params, "meter"),
+                               is_resumed,
+                               .transcript = { &planner.job, conversation },
+                               .http.cancelled = cancelled,
+                               .has_sandbox = is_resumed };
+    conversation->is_running.value = !carry_out(&planner);
+    live_close(live, true);
+    if ((conversation->is_running.value || !conversation_store(&planner.job, conversation)) && actor_sleep(job, 0))
+        log_warning("conversation %s is left to be resumed: %s", conversation->id, planner.job.error.text);
+    run_free(planner.run);
+    toolbox_free(planner.toolbox);
+    http_client_fini(&planner.http);
+    transcript_fini(&planner.transcript);
+    buffer_fini(&planner.instructions);
+    subjob_fini(&planner.job);
+}
