@@ -39,7 +39,7 @@ static const struct adapter built_in[] = {
     /* It has no program: the harness runs its loop. The other keys are for the agents that it starts. */
     { "planner", PLANNER_PROTOCOL,
       .command = WORDS("planner"),
-      .keys = WORDS(PLANNER_KEY "@https://api.deepseek.com", "ANTHROPIC_API_KEY@https://api.anthropic.com",
+      .keys = WORDS("DEEPSEEK_API_KEY@https://api.deepseek.com", "ANTHROPIC_API_KEY@https://api.anthropic.com",
                     "ANTHROPIC_AUTH_TOKEN@https://api.anthropic.com", "OPENAI_API_KEY@https://api.openai.com/v1"),
       .steers = true },
 };

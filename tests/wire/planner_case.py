@@ -23,12 +23,11 @@ class PlannerCase(AgentCase):
         self.addCleanup(lambda: self.assertEqual(self.model.violations, []))
         self.addCleanup(self.model.close)
 
-    def serve_planner(self, key=MODEL_KEY, **settings):
+    def serve_planner(self, *options, key=MODEL_KEY, **settings):
         section = {name.replace("_", "-"): value for name, value in settings.items()}
         environment = {"DEEPSEEK_BASE_URL": self.model.url, "DEEPSEEK_API_KEY": key}
-        return self.serve(
-            "--config", self.write("shoal.json", json.dumps({"harness": section})), environment=environment
-        )
+        config = self.write("shoal.json", json.dumps({"harness": section}))
+        return self.serve("--config", config, *options, environment=environment)
 
     def gate(self):
         """An event for a scripted step to wait at; it opens at the end of the test if not before."""
@@ -42,6 +41,9 @@ class PlannerCase(AgentCase):
     def send(self, message, to=None, **params):
         which = {"conversationId": to["conversationId"]} if to else {}
         return self.ask("harness.send", message=message, **which, **params)
+
+    def so_far(self, conversation):
+        return self.ask("harness.events", conversationId=conversation["conversationId"])["events"]
 
     def follow(self, sent, until="ended"):
         """The run's events from its message on, as far as the first of a type."""

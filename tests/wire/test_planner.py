@@ -78,13 +78,16 @@ class BothApis:
     def test_a_long_history_is_fitted_to_the_context(self):
         self.serve_planner(api=self.API, max_context_tokens=12000)
         given = [{"role": role, "content": f"{role} " * 1000} for role in ("user", "assistant")]
-        self.model.script(*[shell("seq 3000")] * 3, "Done.", "Again.")
+        self.model.script(*[shell("seq 3000")] * 3, "Done.")
         events = self.converse("The task", history=given)
         self.assertEqual(len(self.model.requests[0].messages), 2)
         last = self.model.requests[-1]
         self.assertTrue("left out" in last.outputs[0] and last.outputs[-1].endswith("3000"))
         self.assertEqual(last.messages[-1], "The task")
         self.assertIn("left out", texts(events, "warning")[0])
+        self.model.script([shell("seq 3000")] * 3, "Done.", "Again.")
+        self.converse("All at once", self.sent)
+        self.assertEqual([each[-4:] for each in self.model.requests[-1].outputs[-3:]], ["3000", "it.]", "it.]"])
         self.model.context_bytes = 9000
         self.converse("The service counts differently", self.sent)
         self.assertIn("left out", self.model.requests[-1].messages[0])
@@ -206,6 +209,35 @@ class Conversations(PlannerCase):
         self.assertEqual((answer, count, events[-1]["text"]), ("Yes", "ran", "Done."))
         self.assertEqual([len(of_type(events, kind)) for kind in ("seen", "question", "tool_call")], [1, 1, 3])
         self.assertEqual(len(self.model.requests), 3)
+
+    def test_a_run_waits_out_a_full_store_and_ends_in_a_full_conversation(self):
+        self.serve_planner("--max-data-bytes", "64K")
+        gate = self.gate()
+        self.model.script(Say("Lost", pause=gate.wait))
+        self.model.otherwise = "Kept."
+        sent = self.send("Go")
+        self.follow(sent, "text_delta")
+        self.broker.redis("config", "set", "maxmemory", "1")
+        gate.set()
+        eventually(lambda: self.broker.health() != 200)
+        self.broker.redis("config", "set", "maxmemory", "0")
+        eventually(lambda: self.broker.health() == 200)
+        events = self.follow(sent)
+        self.assertEqual((events[-1]["text"], bool(of_type(events, "resumed"))), ("Kept.", True))
+        self.model.script("x" * 70000)
+        self.assertEqual(self.converse("Go", sent, "failed")[-1]["reason"], "limit_reached")
+
+    def test_policy_covers_the_planners_own_tools(self):
+        rules = [{"tool": "execute_shell_command"}, {"tool": "web_search"}]
+        allowed = ["execute_shell_command", "web_search"]
+        self.serve_planner(tools={"policy": {"allowedTools": allowed, "requireApproval": rules}})
+        self.model.script([Call("ask_developer", question="Well?"), shell("echo approved")], "Done.")
+        sent = self.send("Go")
+        (question,) = eventually(lambda: [each for each in self.so_far(sent) if "questionId" in each])
+        self.ask("question.reply", sessionId=question["sessionId"], id=question["questionId"], payload="yes")
+        refused, approved = of_type(self.follow(sent), "tool_result")
+        self.assertEqual((refused["isError"], approved["text"]), (True, "approved"))
+        self.assertEqual(list(self.model.requests[0].tools), ["execute_shell_command"])
 
     def test_a_silent_service_times_out(self):
         self.serve_planner(silence_timeout="300ms", retries=0)

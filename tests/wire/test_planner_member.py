@@ -2,9 +2,9 @@
 
 import json
 
-from harness import eventually
+from harness import SHOAL, eventually
 from model_server import MODEL_KEY, Call, Refuse, Say, shell
-from planner_case import PlannerCase
+from planner_case import PlannerCase, of_type
 
 
 class Member(PlannerCase):
@@ -21,8 +21,9 @@ class Member(PlannerCase):
         self.environment["HIDDEN"] = "hush-hush-hush"
         self.spawn("dev", "--prompt", "Begin", "--secret", "HIDDEN", "--token-prices", "2,1,10", "--", "--model", "m")
         eventually(lambda: self.model.requests)
-        steer = self.launch_steer()
-        eventually(lambda: len(self.conversation_events("input")) == 2)
+        steer = self.launch(SHOAL, "send", "dev", "note", "Stop", "--steer", "--until", "seen")
+        (conversation,) = self.ask("harness.list")["conversations"]
+        eventually(lambda: len(of_type(self.so_far(conversation), "input")) == 2)
         gate.set()
         self.conclude(steer)
         self.await_idle_team()
@@ -44,19 +45,10 @@ class Member(PlannerCase):
         self.tell("dev", "Finish")
         self.assertEqual(self.result("dev"), ("success", "reported", "Done"))
         self.assertIn("Bye", self.shoal("recv").stdout)
-        (conversation,) = self.ask("harness.list")["conversations"]
         self.refusal("forbidden", self.send, "Psst", conversation)
         eventually(lambda: self.ask("sandbox.get", sessionId="s", name="dev")["state"] == "terminated")
         self.ask("session.unregister", sessionId="s", name="dev")
         eventually(lambda: not self.ask("harness.list")["total"])
-
-    def launch_steer(self):
-        return self.launch(self.broker.program, "send", "dev", "note", "Stop", "--steer", "--until", "seen")
-
-    def conversation_events(self, kind):
-        (conversation,) = self.ask("harness.list")["conversations"]
-        events = self.ask("harness.events", conversationId=conversation["conversationId"])["events"]
-        return [event for event in events if event["type"] == kind]
 
     def test_a_team_file_runs_a_planner_that_directs_another_on_a_key_of_the_spawn(self):
         self.serve_planner(key="not-the-one")

@@ -13,6 +13,9 @@
 
 enum {
     RESUME_PAUSE_MS = 50,
+    STORE_PAUSE_MS = 1000,
+    /* A shorter key is a stand-in such as "none", which outputs would be full of. */
+    KEY_SIZE_MIN = 16,
 };
 
 bool planner_publish(struct planner *planner, struct buffer *event, const char *key)
@@ -94,6 +97,8 @@ static bool read_settings(struct planner *planner)
     }
     SCAN_EACH (secret, scan_get(planner->member, "secrets"))
         words_add(&planner->secrets, scan_text(scan_get(secret.value, "value"), &job->arena), &job->arena);
+    if (slice_of(settings->api_key).size >= KEY_SIZE_MIN)
+        words_add(&planner->secrets, settings->api_key, &job->arena);
     if (harness_settings_check_service(settings, &job->error))
         return true;
     planner->reason = "missing_key";
@@ -171,6 +176,11 @@ static bool finish_supervised(struct planner *planner)
     return run_finish(planner->run, text, NO_SLICE, &planner->job.error);
 }
 
+static bool is_outage(enum status status)
+{
+    return status == STATUS_STORE_UNAVAILABLE;
+}
+
 /* `failure` is NULL for a run that has completed. */
 static bool store_end(struct planner *planner, const struct error *failure)
 {
@@ -195,17 +205,19 @@ static bool store_end(struct planner *planner, const struct error *failure)
     run_event_open(&entry, "ended", planner->conversation->run_id);
     buffer_append_text(&entry, ",\"status\":\"failed\",\"reason\":\"limit_reached\",\"text\":\"\"");
     emit_text(&entry, "error", cause.text);
-    return cause.status == STATUS_LIMIT_REACHED && planner_publish(planner, &entry, NULL);
+    return !is_outage(cause.status) && planner_publish(planner, &entry, NULL);
 }
 
 static bool abandon(struct planner *planner)
 {
     struct error cause = planner->job.error;
+    if (is_outage(cause.status))
+        return false;
     /* Whatever was under way when the interruption came has failed for that reason, under any name. */
     if (!actor_sleep(&planner->job, 0))
         error_set(&cause, STATUS_INTERRUPTED, "the run was interrupted");
     planner->job.cancelled = planner->detached;
-    if (!actor_sleep(&planner->job, 0) || cause.status == STATUS_STORE_UNAVAILABLE)
+    if (!actor_sleep(&planner->job, 0))
         return false;
     live_close(planner->live, true);
     if (planner_close_calls(planner, cause.text))
@@ -230,29 +242,43 @@ static bool carry_out(struct planner *planner)
     return finish_supervised(planner) ? store_end(planner, NULL) : abandon(planner);
 }
 
+/* Says whether the run is over. One that is not has lost the broker or the store. */
+static bool attempt(struct planner *planner)
+{
+    bool is_over = carry_out(planner);
+    planner->conversation->is_running.value = false;
+    is_over = is_over && conversation_store(&planner->job, planner->conversation);
+    run_free(planner->run);
+    toolbox_free(planner->toolbox);
+    http_client_fini(&planner->http);
+    transcript_fini(&planner->transcript);
+    buffer_fini(&planner->instructions);
+    subjob_fini(&planner->job);
+    return is_over;
+}
+
 void planner_run(struct actor_job *job, struct live *live, struct conversation *conversation,
                  const struct team_tools *team, bool is_resumed)
 {
     DESCRIPTOR_AUTO int cancelled = descriptor_either(job->cancelled, live->interrupted);
-    struct planner planner = { subjob_of(job, cancelled),
-                               job->cancelled,
-                               live,
-                               conversation,
-                               team,
-                               scan_get(job->params, "member"),
-                               scan_get(job->params, "meter"),
-                               is_resumed,
-                               .transcript = { &planner.job, conversation },
-                               .http.cancelled = cancelled,
-                               .has_sandbox = is_resumed };
-    conversation->is_running.value = !carry_out(&planner);
-    live_close(live, true);
-    if ((conversation->is_running.value || !conversation_store(&planner.job, conversation)) && actor_sleep(job, 0))
-        log_warning("conversation %s is left to be resumed: %s", conversation->id, planner.job.error.text);
-    run_free(planner.run);
-    toolbox_free(planner.toolbox);
-    http_client_fini(&planner.http);
-    transcript_fini(&planner.transcript);
-    buffer_fini(&planner.instructions);
-    subjob_fini(&planner.job);
+    for (;; is_resumed = live->has_input = true) {
+        struct planner planner = { subjob_of(job, cancelled),
+                                   job->cancelled,
+                                   live,
+                                   conversation,
+                                   team,
+                                   scan_get(job->params, "member"),
+                                   scan_get(job->params, "meter"),
+                                   is_resumed,
+                                   .transcript = { &planner.job, conversation },
+                                   .http.cancelled = cancelled,
+                                   .has_sandbox = is_resumed };
+        /* A store that is full refuses writes and leaves the actor attached, so nothing else would take the run up. */
+        if (attempt(&planner) || !actor_sleep(job, STORE_PAUSE_MS))
+            return;
+        if (!is_outage(planner.job.error.status)) {
+            log_warning("conversation %s is left to be resumed: %s", conversation->id, planner.job.error.text);
+            return;
+        }
+    }
 }
