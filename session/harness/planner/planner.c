@@ -228,14 +228,24 @@ static bool abandon(struct planner *planner)
     return store_end(planner, &cause);
 }
 
+static bool has_ended(const struct planner *planner)
+{
+    const struct entry *last = planner_last_entry(planner);
+    return last && last->kind == ENTRY_END;
+}
+
 /* Says whether the run is over. */
 static bool carry_out(struct planner *planner)
 {
     if (!transcript_load(&planner->transcript) || (planner->is_resumed && !transcript_announce(&planner->transcript)))
         return false;
-    const struct entry *end = transcript_last(&planner->transcript, ENTRY_END);
-    if (end && strcmp(end->run_id, planner->conversation->run_id) == 0)
-        return true;
+    /* A crash came between its end and its record. A message that has joined it since makes it go on. */
+    while (has_ended(planner)) {
+        if (live_close(planner->live, false))
+            return true;
+        if (!planner_take_inputs(planner))
+            return false;
+    }
     if (!begin(planner) || !planner_converse(planner))
         return abandon(planner);
     planner_release_sandbox(planner);

@@ -51,6 +51,9 @@ bool planner_compose_instructions(struct planner *planner);
 
 /* rounds.c. Goes on until the model has answered and no input waits. */
 bool planner_converse(struct planner *planner);
+bool planner_take_inputs(struct planner *planner);
+/* NULL if the run has none yet. */
+const struct entry *planner_last_entry(const struct planner *planner);
 /* The text of the run's last response, escaped. */
 void planner_append_answer(const struct planner *planner, struct buffer *out);
 

@@ -189,11 +189,22 @@ static bool check_whole(struct planner *planner)
     return give_up(planner, "incomplete");
 }
 
-static bool awaits_model(const struct planner *planner)
+const struct entry *planner_last_entry(const struct planner *planner)
 {
     size_t count = transcript_count(&planner->transcript);
     const struct entry *last = count ? transcript_at(&planner->transcript, count - 1) : NULL;
-    return is_own(planner, last) && last->kind != ENTRY_MODEL;
+    return is_own(planner, last) ? last : NULL;
+}
+
+static bool awaits_model(const struct planner *planner)
+{
+    const struct entry *last = planner_last_entry(planner);
+    return last && last->kind != ENTRY_MODEL;
+}
+
+bool planner_take_inputs(struct planner *planner)
+{
+    return !atomic_exchange(&planner->live->has_input, false) || transcript_take_inputs(&planner->transcript);
 }
 
 /* A member's budget is what the broker says is left, so its earlier rounds are counted already. */
@@ -214,7 +225,7 @@ bool planner_converse(struct planner *planner)
         if (transcript_open_call(&planner->transcript).kind &&
             !(check_budget(planner) && planner_answer_calls(planner)))
             return false;
-        if (atomic_exchange(&planner->live->has_input, false) && !transcript_take_inputs(&planner->transcript))
+        if (!planner_take_inputs(planner))
             return false;
         if (!awaits_model(planner) && live_close(planner->live, false))
             return check_whole(planner);
