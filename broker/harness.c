@@ -10,6 +10,7 @@
 #include "broker/harness_member.h"
 #include "broker/task_actor.h"
 #include "common/emit.h"
+#include "session/harness/conversation.h"
 #include "session/harness/harness_actor.h"
 #include "session/harness/settings.h"
 #include "session/harness/supervisor/toolbox.h"
@@ -138,6 +139,14 @@ static void emit_meter(const struct tally *prices, uint64_t budget, struct buffe
     emit_close(out, '}');
 }
 
+/* Of several brokers, the one that owns its session runs it, so that the jobs about it meet in one process. */
+static bool seek_conversation(struct call *call)
+{
+    struct slice id = scan_string(envelope_parameter(call->envelope, SLICE("conversationId")), &call->arena);
+    struct room *room;
+    return !id.size || room_seek(call->peer, slice_of(conversation_space_of(id, &call->arena)), &room, call->error);
+}
+
 bool handle_conversation_job(struct call *call)
 {
     BUFFER_AUTO struct buffer more = { 0 };
@@ -148,7 +157,7 @@ bool handle_conversation_job(struct call *call)
             return false;
         emit_meter(&peer->seat->member->turns.tally, turn_budget(peer->room->session, peer->seat->member), &more);
     } else {
-        if (!read_meter(call->broker->settings.harness, &meter, call->error))
+        if (!seek_conversation(call) || !read_meter(call->broker->settings.harness, &meter, call->error))
             return false;
         emit_meter(&meter, meter.cost_max ?: UINT64_MAX, &more);
     }

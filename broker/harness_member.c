@@ -81,19 +81,13 @@ bool harness_emit_member(struct call *call, struct buffer *job)
     return true;
 }
 
-struct room *harness_find_conversation(struct broker *broker, struct slice id)
-{
-    BUFFER_AUTO struct buffer space = { 0 };
-    buffer_append_text(&space, CONVERSATION_SPACE_PREFIX);
-    buffer_append(&space, id);
-    return room_find(broker, buffer_slice(&space));
-}
-
 static void post_about(struct broker *broker, const char *method, struct slice sandbox_id)
 {
     BUFFER_AUTO struct buffer job = { 0 };
     struct error ignored;
-    if (!harness_find_conversation(broker, sandbox_id))
+    ARENA_AUTO struct arena arena = { 0 };
+    /* After a failover, another broker may have it. */
+    if (!broker->cluster && !room_find(broker, slice_of(conversation_space_of(sandbox_id, &arena))))
         return;
     harness_open_job(broker, SLICE("{}"), &job);
     emit_open(&job, "params", '{');
@@ -104,7 +98,8 @@ static void post_about(struct broker *broker, const char *method, struct slice s
 
 void harness_stop_member(struct broker *broker, const struct member *member)
 {
-    post_about(broker, "harness.interrupt", member->sandbox_id);
+    if (member_is_driven(member))
+        post_about(broker, "harness.interrupt", member->sandbox_id);
 }
 
 void harness_forget_member(struct broker *broker, struct slice sandbox_id)

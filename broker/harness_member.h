@@ -14,6 +14,3 @@ bool harness_emit_member(struct call *call, struct buffer *job);
 void harness_stop_member(struct broker *broker, const struct member *member);
 /* Deletes the conversation of a sandbox that is being removed, if it has one. */
 void harness_forget_member(struct broker *broker, struct slice sandbox_id);
-
-/* The reserved session of any conversation, or NULL. */
-struct room *harness_find_conversation(struct broker *broker, struct slice id);

@@ -1,9 +1,9 @@
 /* The part of the method table that is about the harness. Its jobs read the parameters. */
 #include "broker/harness.h"
 
-#include "broker/harness_member.h"
+#include "broker/cluster/errands.h"
 #include "broker/methods/rows.h"
-#include "session/turn.h"
+#include "session/harness/conversation.h"
 
 static bool emit_run_event(struct call *call, const struct record *publication)
 {
@@ -16,15 +16,20 @@ static bool emit_run_event(struct call *call, const struct record *publication)
     return true;
 }
 
-/* Here, so that a reader who waits takes no thread. An agent reads its own, whatever it names. */
+/*
+ * Here, so that a reader who waits takes no thread. An agent reads its own, whatever it names; its call cannot follow a
+ * conversation that a failover has moved, so the actor fetches those.
+ */
 static bool handle_run_events(struct call *call)
 {
-    const struct peer *peer = call->peer;
-    struct slice id = peer->credential == CREDENTIAL_AGENT ? peer->seat->member->sandbox_id : call->args.name;
-    if (peer->credential == CREDENTIAL_AGENT && !member_is_driven(peer->seat->member))
-        return fail(call->error, STATUS_FORBIDDEN,
-                    "harness.events takes the API key, or is for the driver of --agent planner");
-    struct room *room = harness_find_conversation(call->broker, id);
+    bool is_agent = call->peer->credential == CREDENTIAL_AGENT;
+    struct slice id = is_agent ? call->peer->seat->member->sandbox_id : call->args.name;
+    struct slice space = slice_of(conversation_space_of(id, &call->arena));
+    struct room *room = room_find(call->broker, space);
+    if (is_agent && !room)
+        return handle_conversation_job(call);
+    if (!is_agent && !room_seek(call->peer, space, &room, call->error))
+        return false;
     if (!room)
         return fail(call->error, STATUS_NOT_FOUND, "there is no conversation '%.*s'", SLICE_ARGS(slice_head(id, 100)));
     if (!room_check_usable(room, call->error))
@@ -45,7 +50,7 @@ const struct method harness_methods[] = {
         MAY(NUMBER("limit", limit)), MAY(NUMBER("wait", wait))),
     ROW("harness.list", handle_harness_job, KEY, METHOD_GLOBAL),
     ROW("harness.get", handle_harness_job, KEY, METHOD_GLOBAL),
-    ROW("harness.delete", handle_harness_job, KEY, METHOD_GLOBAL | WRITES),
+    ROW("harness.delete", handle_conversation_job, KEY, METHOD_GLOBAL | WRITES),
     { 0 },
 };
 /* clang-format on */

@@ -35,9 +35,14 @@ bool conversation_check_id(const char *id, const char *what, struct error *error
            fail(error, STATUS_INVALID_PARAMS, "%s must be 1 to %d of A-Za-z0-9_-", what, ID_SIZE_MAX);
 }
 
+const char *conversation_space_of(struct slice id, struct arena *arena)
+{
+    return arena_format(arena, "@conversation.%.*s", SLICE_ARGS(id));
+}
+
 const char *conversation_space(const struct conversation *conversation, struct arena *arena)
 {
-    return arena_format(arena, CONVERSATION_SPACE_PREFIX "%s", conversation->id);
+    return conversation_space_of(slice_of(conversation->id), arena);
 }
 
 bool conversation_load(struct actor_job *job, const char *id, struct conversation *conversation)

@@ -6,8 +6,6 @@
 
 #include "common/actor_state.h"
 
-#define CONVERSATION_SPACE_PREFIX "@conversation."
-
 struct conversation {
     const char *id, *agent, *title;
     const char *workspace, *session_id; /* Either may be NULL. */
@@ -18,6 +16,8 @@ struct conversation {
 
 /* For the ids of conversations and of messages, which become parts of names and keys. */
 bool conversation_check_id(const char *id, const char *what, struct error *error);
+/* The id of its reserved session. */
+const char *conversation_space_of(struct slice id, struct arena *arena);
 const char *conversation_space(const struct conversation *conversation, struct arena *arena);
 
 /* STATUS_NOT_FOUND if there is none. Texts are in the job's arena. */

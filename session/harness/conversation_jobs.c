@@ -11,6 +11,10 @@ enum {
     LIST_DEFAULT = 100,
     LIST_MAX = 10000,
     PAGE_BYTES = 4 << 20,
+    EVENTS_WAIT_MAX_MS = 30000,
+    /* For a session to reach its new owner. */
+    RESUME_PATIENCE_MS = 60000,
+    RESUME_PAUSE_MS = 200,
 };
 
 const char *conversation_job_subject(struct actor_job *job)
@@ -101,25 +105,54 @@ static bool run_get(struct actor_job *job)
     return true;
 }
 
+/* For a member whose broker does not hold its conversation. */
+static bool run_events(struct actor_job *job)
+{
+    const char *id = conversation_job_subject(job);
+    BUFFER_AUTO struct buffer params = { 0 };
+    struct json page;
+    emit_open(&params, NULL, '{');
+    emit_text(&params, "conversationId", id);
+    emit_raw(&params, "after", scan_get(job_request(job), "after").text);
+    emit_number(&params, "wait", lesser(scan_number(scan_get(job_request(job), "wait")), EVENTS_WAIT_MAX_MS));
+    emit_close(&params, '}');
+    if (!id || !actor_await(job, THE_API_KEY, "harness.events", buffer_slice(&params), &page))
+        return false;
+    emit_raw(&job->result, "events", scan_get(page, "events").text);
+    emit_raw(&job->result, "cursor", scan_get(page, "cursor").text);
+    return true;
+}
+
 const struct actor_method conversation_jobs[] = {
-    { "harness.interrupt", run_interrupt },
-    { "harness.delete", run_delete },
-    { "harness.list", run_list },
-    { "harness.get", run_get },
-    { 0 },
+    { "harness.events", run_events }, { "harness.interrupt", run_interrupt },
+    { "harness.delete", run_delete }, { "harness.list", run_list },
+    { "harness.get", run_get },       { 0 },
 };
 
-/* As its caller, so that the broker says afresh what that may do. Nobody waits for the run of an agent that has gone.
- */
-static void resume(struct actor_job *job, struct conversation *conversation)
+/* As its caller, so that it goes to the broker that should run it, which says afresh what the caller may do. */
+static bool ask_to_resume(struct actor_job *job, const struct conversation *conversation)
 {
     const char *params = arena_format(&job->arena, "{\"conversationId\":\"%s\"}", conversation->id);
     struct json unused;
-    if (actor_ask_for(job, conversation->caller.text, "harness.resume", slice_of(params), &unused))
-        return;
-    conversation->is_running.value = job->error.status != STATUS_UNAUTHORIZED && job->error.status != STATUS_NOT_FOUND;
-    if ((conversation->is_running.value || !conversation_store(job, conversation)) && actor_sleep(job, 0))
-        log_warning("cannot resume conversation %s: %s", conversation->id, job->error.text);
+    for (uint64_t until_ms = clock_steady_ms() + RESUME_PATIENCE_MS;
+         !actor_await(job, conversation->caller.text, "harness.resume", slice_of(params), &unused);)
+        if ((job->error.status != STATUS_UNAVAILABLE && job->error.status != STATUS_STORE_UNAVAILABLE) ||
+            !clock_left_ms(until_ms) || !actor_sleep(job, RESUME_PAUSE_MS))
+            return false;
+    return true;
+}
+
+/* Nobody waits for the run of an agent that has gone. */
+static bool resume(struct actor_job *job, struct conversation *conversation)
+{
+    if (ask_to_resume(job, conversation))
+        return true;
+    if (job->error.status != STATUS_UNAUTHORIZED && job->error.status != STATUS_NOT_FOUND)
+        return false;
+    if (!conversation_load(job, conversation->id, conversation))
+        return job->error.status == STATUS_NOT_FOUND;
+    conversation->is_running.value = false;
+    return conversation_store(job, conversation);
 }
 
 bool conversations_recover(struct actor_job *job)
@@ -127,8 +160,11 @@ bool conversations_recover(struct actor_job *job)
     BUFFER_AUTO struct buffer conversations = { 0 };
     if (!conversations_list(job, &conversations))
         return false;
-    for (size_t index = 0; index < BUFFER_COUNT(&conversations, struct conversation); index++)
-        if (BUFFER_ITEMS(&conversations, struct conversation)[index].is_running.value)
-            resume(job, &BUFFER_ITEMS(&conversations, struct conversation)[index]);
+    for (size_t index = 0; index < BUFFER_COUNT(&conversations, struct conversation); index++) {
+        struct conversation conversation = BUFFER_ITEMS(&conversations, struct conversation)[index];
+        const char *id = conversation.id;
+        if (conversation.is_running.value && !resume(job, &conversation) && actor_sleep(job, 0))
+            log_warning("cannot resume conversation %s: %s", id, job->error.text);
+    }
     return true;
 }

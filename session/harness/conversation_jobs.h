@@ -7,7 +7,7 @@
 bool conversation_job_send(struct actor_job *job, const struct team_tools *team);
 bool conversation_job_resume(struct actor_job *job, const struct team_tools *team);
 
-/* harness.interrupt, list, get and delete. */
+/* The other jobs about conversations. */
 extern const struct actor_method conversation_jobs[];
 
 /* The conversation that the job is about: a member's own, or the one that it names. NULL on failure. */

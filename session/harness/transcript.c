@@ -65,7 +65,7 @@ bool transcript_append(struct transcript *transcript, struct buffer *entry)
     const char *key = arena_format(&job->arena, ENTRY_PREFIX "%zu", transcript_count(transcript));
     emit_close(entry, '}');
     if (!state_set(job, conversation_space(transcript->conversation, &job->arena), slice_of(key), buffer_slice(entry),
-                   ANY_VERSION))
+                   IF_VERSION(0)))
         return false;
     remember(transcript, (struct json){ { arena_text(&job->arena, buffer_slice(entry)), entry->size }, KIND_OBJECT });
     return transcript_announce(transcript);

@@ -87,7 +87,7 @@ class BothApis:
         self.assertIn("left out", texts(events, "warning")[0])
         self.model.script([shell("seq 3000")] * 3, "Done.", "Again.")
         self.converse("All at once", self.sent)
-        self.assertEqual([each[-4:] for each in self.model.requests[-1].outputs[-3:]], ["3000", "it.]", "it.]"])
+        self.assertEqual([each[-4:] for each in self.model.requests[-1].outputs[-3:]], ["3000", "3000", "it.]"])
         self.model.context_bytes = 9000
         self.converse("The service counts differently", self.sent)
         self.assertIn("left out", self.model.requests[-1].messages[0])
