@@ -268,7 +268,7 @@ static void stop(struct broker *broker)
 
 bool broker_run(const struct settings *settings, void (*on_ready)(const struct broker *broker), struct error *error)
 {
-    struct broker broker = { .settings = *settings, .on_ready = on_ready };
+    struct broker broker = { .settings = *settings, .counters.started_wall_ms = clock_wall_ms(), .on_ready = on_ready };
     prepare_process();
     init(&broker);
     if (start(&broker, &broker.failure)) {

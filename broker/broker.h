@@ -3,6 +3,7 @@
 
 #include "broker/busy_poll.h"
 #include "broker/keyring.h"
+#include "broker/metrics.h"
 #include "broker/settings.h"
 #include "broker/store/store.h"
 
@@ -33,6 +34,7 @@ struct broker {
     struct buffer result, scratch;
     uint64_t wall_ms, wall_read_at_ms, started_ms, worked_ms;
     bool is_serving, is_stopping, had_client;
+    struct counters counters;
     struct error failure;
     void (*on_ready)(const struct broker *broker);
     uv_prepare_t turn;

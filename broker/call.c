@@ -96,6 +96,7 @@ __attribute__((cold)) static void deliver_error(const struct destination *to, co
                                                 struct slice details)
 {
     BUFFER_AUTO struct buffer text = { 0 };
+    to->peer->broker->counters.errors[error->status]++;
     reply_emit_error(&text, to->id, error, details, to->peer->protocol);
     struct slice part = buffer_slice(&text);
     deliver(to, &part, 1, NO_SLICE);

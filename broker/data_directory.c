@@ -13,8 +13,6 @@
 #include "common/options.h"
 #include "common/utf8.h"
 
-#define LOCK_FILE "broker.lock"
-
 enum {
     KEY_DIGITS = 64,
     NODE_DIGITS = 12,
@@ -36,7 +34,7 @@ const char *data_directory_locate(const char *flag, struct arena *arena)
 pid_t data_directory_owner(const char *path)
 {
     ARENA_AUTO struct arena arena = { 0 };
-    DESCRIPTOR_AUTO int descriptor = open(arena_format(&arena, "%s/" LOCK_FILE, path), O_RDONLY | O_CLOEXEC);
+    DESCRIPTOR_AUTO int descriptor = open(arena_format(&arena, "%s/" DATA_LOCK, path), O_RDONLY | O_CLOEXEC);
     struct flock lock = { .l_type = F_WRLCK };
     if (descriptor < 0 || fcntl(descriptor, F_GETLK, &lock) < 0 || lock.l_type == F_UNLCK)
         return 0;
@@ -46,7 +44,7 @@ pid_t data_directory_owner(const char *path)
 static bool lock_directory(const char *path, struct arena *arena, struct error *error)
 {
     /* A POSIX lock names its holder and is not inherited. The descriptor stays open on purpose. */
-    int descriptor = open(arena_format(arena, "%s/" LOCK_FILE, path), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    int descriptor = open(arena_format(arena, "%s/" DATA_LOCK, path), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (descriptor < 0)
         return fail_errno(error, "cannot use the data directory %s", path);
     if (fcntl(descriptor, F_SETLK, &(struct flock){ .l_type = F_WRLCK }) == 0)
@@ -56,10 +54,16 @@ static bool lock_directory(const char *path, struct arena *arena, struct error *
                 (int)data_directory_owner(path));
 }
 
+static bool check_whole(const char *path, struct arena *arena, struct error *error)
+{
+    return access(arena_format(arena, "%s/" DATA_RESTORING, path), F_OK) != 0 ||
+           fail(error, STATUS_WRONG_STATE, "a restore into %s did not finish: empty it, and restore again", path);
+}
+
 const char *data_directory_claim(const char *path, struct arena *arena, struct error *error)
 {
     if (!directory_make(arena_format(arena, "%s/" BROKER_SOCKET_DIRECTORY, path), error) ||
-        !lock_directory(path, arena, error))
+        !lock_directory(path, arena, error) || !check_whole(path, arena, error))
         return NULL;
     char canonical[PATH_MAX];
     return realpath(path, canonical) ? arena_text(arena, slice_of(canonical)) : path;

@@ -11,6 +11,8 @@
 #define DATA_ACTOR_SOCKET "actors.sock"
 #define DATA_EVENT_SOCKET "events.sock"
 #define DATA_LOG "broker.log"
+#define DATA_LOCK "broker.lock"
+#define DATA_RESTORING "restoring" /* Is there until a restore has finished. */
 
 /* The flag's value, else $SHOAL_DATA_DIR, else the user's state directory; absolute. It need not exist. */
 const char *data_directory_locate(const char *flag, struct arena *arena);

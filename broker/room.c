@@ -83,8 +83,12 @@ static void observe(void *observer, const struct record *record)
     room->changes |= changes_of(record->type) | (record->seq ? 1u << CHANGE_EVENTS : 0);
     room_touch(room);
     delivery_observe(room, record);
-    if (record->type <= RECORD_UNREGISTERED)
-        sandboxes_observe(room, record);
+    room->broker->counters.records[record->type]++;
+    if (record->type > RECORD_UNREGISTERED)
+        return;
+    sandboxes_observe(room, record);
+    if (record->type == RECORD_ENDED)
+        counters_add_ending(&room->broker->counters, record->key);
 }
 
 static void adopt(struct room *room, struct session *session)

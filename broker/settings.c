@@ -1,5 +1,6 @@
 #include "broker/settings.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <strings.h>
 
@@ -23,6 +24,7 @@ const struct option_row settings_rows[] = {
     { "nng", "URL", OPTION_TEXT, AT(nng), "also serve the methods over nng, at ipc://PATH or tcp://HOST:PORT" },
     { "open-sessions", NULL, OPTION_FLAG, AT(open_sessions), "let any token create a session; loopback only" },
     { "config", "FILE", OPTION_TEXT, AT(config), "read these options from a YAML or JSON file" },
+    { "log-format", "FORMAT", OPTION_TEXT, AT(log_format), "text or json (text)" },
     { "event-stream", NULL, OPTION_FLAG, AT(event_stream), "copy each session's events to a Redis stream" },
     { "actors", "LIST", OPTION_TEXT, AT(actors), "actors to run in this process, or none (all)" },
     { "until-idle", NULL, OPTION_FLAG, AT(until_idle), "stop once no client is connected and no sandbox runs" },
@@ -52,14 +54,6 @@ const struct option_row settings_rows[] = {
     { 0 },
 };
 
-static bool is_set(const struct option_row *row, const struct settings *settings)
-{
-    const void *place = (const char *)settings + row->offset;
-    if (row->type == OPTION_FLAG)
-        return *(const bool *)place;
-    return row->type == OPTION_TEXT ? *(const char *const *)place != NULL : ((const struct number *)place)->given;
-}
-
 static bool read_file(struct settings *settings, struct arena *arena, struct error *error)
 {
     struct document document;
@@ -69,8 +63,6 @@ static bool read_file(struct settings *settings, struct arena *arena, struct err
     if (root->kind != NODE_MAPPING && !node_is_null(root))
         return document_fail(&document, root, error, "expected lines of the form `option: value`");
     for (size_t index = 0; index < root->count; index++) {
-        const struct option_row *row = options_find(settings_rows, root->items[index].key->text);
-        struct settings overridden = { 0 };
         if (strcasecmp(root->items[index].key->text.data, "harness") == 0) {
             if (!harness_configure(&document, root->items[index].value, &settings->harness, arena, error))
                 return false;
@@ -79,10 +71,31 @@ static bool read_file(struct settings *settings, struct arena *arena, struct err
         bool is_adapters = strcasecmp(root->items[index].key->text.data, "adapters") == 0;
         if (is_adapters ? !adapters_read(&document, root->items[index].value, &settings->adapters, error)
                         : !document_store(&document, &root->items[index], settings_rows, ", adapters, harness",
-                                          row && is_set(row, settings) ? &overridden : settings, error))
+                                          settings, error))
             return false;
     }
     return true;
+}
+
+static bool read_environment(struct settings *settings, struct arena *arena, struct error *error)
+{
+    for (const struct option_row *row = settings_rows; row->name; row++) {
+        char *name = arena_format(arena, "SHOAL_%s", row->name);
+        for (char *letter = name; *letter; letter++)
+            *letter = (char)(*letter == '-' ? '_' : toupper((unsigned char)*letter));
+        if (variable(name) && !option_store(row, variable(name), settings, arena, error))
+            return fail_within(error, "%s", name);
+    }
+    return true;
+}
+
+/* Each writes over the one before. The flags have been read once already, which found the file. */
+static bool read_sources(struct settings *settings, struct words flags, struct arena *arena, struct error *error)
+{
+    *settings = (struct settings){ .config = settings->config ?: variable("SHOAL_CONFIG") };
+    return (!settings->config || read_file(settings, arena, error)) && read_environment(settings, arena, error) &&
+           options_parse((const struct option_row *[]){ settings_rows, NULL }, flags, settings,
+                         &(struct command_line){ 0 }, arena, error);
 }
 
 static bool resolve_numbers(struct settings *settings, struct error *error)
@@ -182,9 +195,9 @@ static bool check_sharing(const struct settings *settings, struct error *error)
     return settings->lease.value >= 100 || fail(error, STATUS_INVALID_PARAMS, "lease must be at least 100ms");
 }
 
-bool settings_resolve(struct settings *settings, struct arena *arena, struct error *error)
+bool settings_resolve(struct settings *settings, struct words flags, struct arena *arena, struct error *error)
 {
-    if (settings->config && !read_file(settings, arena, error))
+    if (!read_sources(settings, flags, arena, error))
         return false;
     if (!settings->harness.data && !harness_configure(NULL, NULL, &settings->harness, arena, error))
         return false;

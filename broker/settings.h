@@ -1,4 +1,4 @@
-/* What `shoal serve` can be told, by flag or by configuration file. Flags win. */
+/* What `shoal serve` can be told, by flag, environment or configuration file, in that order of precedence. */
 #pragma once
 
 #include "broker/adapters.h"
@@ -12,7 +12,7 @@ enum durability {
 };
 
 struct settings {
-    const char *config, *listen, *data_dir, *redis, *nng, *durability_name, *public_url, *actors;
+    const char *config, *listen, *data_dir, *redis, *nng, *durability_name, *log_format, *public_url, *actors;
     bool open_sessions, event_stream, until_idle, no_busy_poll;
     struct number request_bytes, depth, sessions, agents, mailbox_messages, mailbox_bytes, data_items, data_bytes;
     struct number history_items, history_bytes, idempotency_keys, delivery_tries, log_bytes, snapshot_bytes;
@@ -29,6 +29,6 @@ struct settings {
 
 extern const struct option_row settings_rows[];
 
-/* Fills in whatever the flags left out from the configuration file, then from the defaults, and checks it all. */
-bool settings_resolve(struct settings *settings, struct arena *arena, struct error *error);
+/* `settings` holds what `flags` gave. Fills in the rest from the other sources and the defaults, and checks it all. */
+bool settings_resolve(struct settings *settings, struct words flags, struct arena *arena, struct error *error);
 bool settings_run_actor(const struct settings *settings, const char *kind);

@@ -109,6 +109,12 @@ bool directory_make_shared(const char *path, struct error *error)
     return make_with_parents(path, 0755, error);
 }
 
+bool directory_sync(const char *path, struct error *error)
+{
+    DESCRIPTOR_AUTO int directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return (directory >= 0 && fsync(directory) == 0) || fail_errno(error, "cannot sync %s", path);
+}
+
 bool file_write(const char *path, struct slice content)
 {
     DESCRIPTOR_AUTO int file = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);

@@ -27,6 +27,7 @@ bool file_replace(int directory, const char *name, struct slice content, struct 
 bool directory_make(const char *path, struct error *error);
 /* The same with mode 0755. */
 bool directory_make_shared(const char *path, struct error *error);
+bool directory_sync(const char *path, struct error *error);
 /* Writes a small file in place, made with mode 0600 if it is missing; not synced. False with errno set. */
 bool file_write(const char *path, struct slice content);
 /* "ACTION PATH: errno's meaning", with STATUS_NOT_FOUND for a missing one. Returns false. */

@@ -1,12 +1,16 @@
 /* serve, up, down, status and actor. */
+#include <errno.h>
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "broker/actor_threads.h"
 #include "broker/cli/cli.h"
 #include "broker/data_directory.h"
+#include "common/file.h"
 #include "common/log.h"
 #include "common/process.h"
 #include "common/units.h"
@@ -15,19 +19,44 @@ enum {
     STOP_PATIENCE_MS = 30000,
 };
 
+/* As sd_notify(3) would. */
+static void tell_systemd(const char *path, const char *news)
+{
+    struct sockaddr_un address = { AF_UNIX };
+    if (!path || strlen(path) >= sizeof address.sun_path)
+        return;
+    memcpy(address.sun_path, path, strlen(path));
+    if (path[0] == '@')
+        address.sun_path[0] = '\0';
+    DESCRIPTOR_AUTO int sender = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (sender < 0 || sendto(sender, news, strlen(news), MSG_DONTWAIT, (struct sockaddr *)&address,
+                             (socklen_t)(offsetof(struct sockaddr_un, sun_path) + strlen(path))) < 0)
+        log_warning("cannot tell systemd %s: %s", news, strerror(errno));
+}
+
 static void announce(const struct broker *broker)
 {
     log_info("serving %s with durability %s; data in %s", broker->url, broker->settings.durability_name,
              broker->settings.data_dir);
-    printf("shoal is listening on %s\n", broker->url);
+    /* Most collectors take both streams for one log. */
+    if (!log_is_json())
+        printf("shoal is listening on %s\n", broker->url);
     fflush(stdout);
+    tell_systemd(variable("NOTIFY_SOCKET"), "READY=1");
 }
 
 static bool run_serve(struct invocation *invocation)
 {
     struct settings *settings = invocation->own_flags;
-    return settings_resolve(settings, &invocation->arena, error_of(invocation)) &&
-           broker_run(settings, announce, error_of(invocation));
+    struct error *error = error_of(invocation);
+    if (settings_resolve(settings, invocation->arguments, &invocation->arena, error) &&
+        log_choose_format(settings->log_format, error) && broker_run(settings, announce, error))
+        return true;
+    if (!log_is_json())
+        return false;
+    log_error("%s", error->text);
+    invocation->exit_code = error->status == STATUS_INVALID_PARAMS ? EXIT_MISUSE : EXIT_FAILED;
+    return true;
 }
 
 static void print_warnings(struct invocation *invocation)
@@ -39,7 +68,7 @@ static void print_warnings(struct invocation *invocation)
 static bool run_up(struct invocation *invocation)
 {
     struct settings *settings = invocation->own_flags;
-    if (!settings_resolve(settings, &invocation->arena, error_of(invocation)))
+    if (!settings_resolve(settings, invocation->arguments, &invocation->arena, error_of(invocation)))
         return false;
     const char *directory = invocation->flags.data_dir = data_directory_locate(settings->data_dir, &invocation->arena);
     bool was_up = data_directory_owner(directory);
@@ -118,8 +147,8 @@ static bool run_actor(struct invocation *invocation)
     struct keyring keyring;
     struct address address;
     int signals;
-    if (!master_key || !keyring_init(&keyring, master_key, NULL, error) ||
-        !process_take_stop_signals(&signals, error) ||
+    if (!master_key || !log_choose_format(variable("SHOAL_LOG_FORMAT"), error) ||
+        !keyring_init(&keyring, master_key, NULL, error) || !process_take_stop_signals(&signals, error) ||
         !address_of_path(arena_format(arena, "%s/" DATA_ACTOR_SOCKET, directory), &address, error))
         return false;
     struct token token = keyring_actor_token(&keyring);

@@ -5,7 +5,7 @@
 
 #define RUN_SESSION_PREFIX "run-"
 
-extern const struct command broker_commands[], run_commands[], session_commands[], invite_commands[],
+extern const struct command broker_commands[], backup_commands[], run_commands[], session_commands[], invite_commands[],
     sandbox_commands[], skill_commands[], workspace_host_commands[], task_commands[], tool_commands[], top_commands[];
 
 const char *cli_data_directory(struct invocation *invocation);

@@ -4,6 +4,7 @@
 /* Tried in this order. */
 #define ROUTE_TABLES(TABLE)                                                                                            \
     TABLE(core_routes)                                                                                                 \
+    TABLE(monitoring_routes)                                                                                           \
     TABLE(a2a_routes)                                                                                                  \
     TABLE(container_routes)                                                                                            \
     TABLE(skill_routes)                                                                                                \

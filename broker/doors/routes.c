@@ -1,14 +1,12 @@
-/* The routes of the protocol itself: /rpc, /events and /health. */
+/* The routes of the protocol itself: /rpc and /events. */
 #include <inttypes.h>
 
-#include "broker/agentbox/door.h"
 #include "broker/call.h"
+#include "broker/doors/exchange.h"
 #include "broker/feed.h"
 #include "broker/reply.h"
 #include "common/emit.h"
 #include "session/topic.h"
-
-#define HEALTHY "{\"status\":\"ok\"}"
 
 /* For a request that never reached a method. Protocol 1 fixes these. */
 static unsigned status_for(enum status refusal)
@@ -50,27 +48,6 @@ static void run_rpc(struct connection *connection)
 static unsigned judge_rpc(struct connection *connection, struct buffer *body)
 {
     return slice_is(buffer_slice(body), REPLY_NOTHING) ? 204 : status_for(connection->peer.refusal);
-}
-
-/* The answer waits for a real write, so it fails exactly when a send would. */
-static void run_health(struct connection *connection)
-{
-    struct store *store = &connection->peer.broker->store;
-    peer_send(&connection->peer, store_is_writable(store) && !store->is_full ? journal_probe(store) : TICKET_LOST,
-              &SLICE(HEALTHY), 1);
-}
-
-static unsigned judge_health(struct connection *connection, struct buffer *body)
-{
-    bool is_healthy = slice_is(buffer_slice(body), HEALTHY);
-    /* The cause stays in the log: this route has no credential. */
-    body->size = 0;
-    emit_open(body, NULL, '{');
-    emit_text(body, "status", is_healthy ? "ok" : "store_unavailable");
-    emit_time(body, "timestamp", broker_now_ms(connection->peer.broker));
-    emit_close(body, '}');
-    api_allow_origin(connection);
-    return is_healthy ? 200 : 503;
 }
 
 static void serve_events(struct follower *follower)
@@ -122,7 +99,6 @@ static void run_events(struct connection *connection)
 
 const struct route core_routes[] = {
     { WSI_TOKEN_POST_URI, "/rpc", run_rpc, .judge = judge_rpc },
-    { WSI_TOKEN_GET_URI, "/health", run_health, .judge = judge_health },
     { WSI_TOKEN_GET_URI, "/events", run_events, .takes_seat = true },
     { 0 },
 };

@@ -8,7 +8,6 @@
 #include "common/emit.h"
 #include "common/log.h"
 
-#define MASTER_KEY KEY_PREFIX "master"
 #define ABSENT_KEY KEY_PREFIX "absent"
 
 enum {

@@ -11,6 +11,7 @@
 #include "broker/store/servers.h"
 
 #define KEY_PREFIX "shoal:default:"
+#define MASTER_KEY KEY_PREFIX "master" /* Its fingerprint. */
 #define PROBE_KEY KEY_PREFIX "probe"
 
 /* Will never be confirmed. */

@@ -64,12 +64,6 @@ const char *id_text(const git_oid *id, struct arena *arena)
     return git_oid_tostr(arena_zeroed(arena, GIT_OID_HEXSZ + 1), GIT_OID_HEXSZ + 1, id);
 }
 
-bool directory_sync(const char *path, struct error *error)
-{
-    DESCRIPTOR_AUTO int directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return (directory >= 0 && fsync(directory) == 0) || fail_errno(error, "cannot sync %s", path);
-}
-
 bool objects_create(const char *home, struct error *error)
 {
     ARENA_AUTO struct arena arena = { 0 };

@@ -80,6 +80,5 @@ bool objects_check_wanted(struct objects *objects);
 const char *objects_scratch_path(struct objects *objects, struct arena *arena);
 
 const char *id_text(const git_oid *id, struct arena *arena);
-bool directory_sync(const char *path, struct error *error);
 /* Whether libgit2's result is a success; if not, sets the error to "cannot ACTION: " and libgit2's words. */
 bool git_succeeded(int result, const char *action, struct error *error);

@@ -1,0 +1,125 @@
+/*
+ * Content is on disk before Redis names it. So Redis is read first and the content second, with nothing deleted in
+ * between, and all that the one names is in the other.
+ */
+#include "broker/backup/backup.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "broker/backup/checksum.h"
+#include "broker/backup/journals.h"
+#include "broker/backup/stage.h"
+#include "common/archive.h"
+#include "common/clock.h"
+#include "common/emit.h"
+#include "common/file.h"
+#include "common/tree.h"
+#include "common/version.h"
+#include "workspace/sync/host.h"
+
+struct backup {
+    struct redis_link *link;
+    const struct stage *data, *content;
+    struct buffer locks; /* Of descriptors. */
+    uint64_t session_count;
+    struct arena *arena;
+    struct error *error;
+};
+
+static bool hold_lock(struct backup *backup, const char *path)
+{
+    int lock = host_lock(path, LOCK_SH, backup->error);
+    if (lock >= 0)
+        BUFFER_PUSH(&backup->locks, lock);
+    return lock >= 0;
+}
+
+/* These are the locks that changing a skill, and making, deleting or collecting a workspace, take exclusively. */
+static bool hold_off_deletions(struct backup *backup)
+{
+    const char *content = backup->content->source, *skills = arena_format(backup->arena, "%s/skills", content);
+    if (!directory_make(skills, backup->error) || !hold_lock(backup, skills) ||
+        !hold_lock(backup, arena_format(backup->arena, "%s/workspaces.lock", content)))
+        return false;
+    LISTING_AUTO DIR *homes = listing_open(AT_FDCWD, arena_format(backup->arena, "%s/workspaces", content));
+    for (const char *name; (name = listing_next(homes));)
+        if (!hold_lock(backup, arena_format(backup->arena, "%s/workspaces/%s", content, name)))
+            return false;
+    return true;
+}
+
+static void allow_deletions(struct backup *backup)
+{
+    for (size_t index = 0; index < BUFFER_COUNT(&backup->locks, int); index++)
+        close(BUFFER_ITEMS(&backup->locks, int)[index]);
+    buffer_fini(&backup->locks);
+}
+
+static bool capture(struct backup *backup)
+{
+    const char *path = arena_format(backup->arena, "%s/" JOURNALS_FILE, backup->data->path);
+    DESCRIPTOR_AUTO int file = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    if (file < 0)
+        return fail_file(backup->error, "cannot write", path);
+    uint64_t reserved_count = 0;
+    /* Only reserved sessions name content, so the others, which may be many, are read with no lock held. */
+    bool is_captured = journals_save(backup->link, JOURNALS_OF_SESSIONS, file, &backup->session_count) &&
+                       hold_off_deletions(backup) &&
+                       journals_save(backup->link, JOURNALS_OF_PARTS, file, &reserved_count) &&
+                       journals_save(backup->link, JOURNALS_OF_REGISTRIES, file, &reserved_count) &&
+                       stage_fill(backup->content, backup->error);
+    allow_deletions(backup);
+    return is_captured && stage_fill(backup->data, backup->error);
+}
+
+static bool write_manifest(struct backup *backup, struct slice fingerprint, struct json *manifest)
+{
+    BUFFER_AUTO struct buffer json = { 0 };
+    emit_open(&json, NULL, '{');
+    emit_number(&json, "format", BACKUP_FORMAT);
+    emit_text(&json, "release", SHOAL_RELEASE);
+    emit_time(&json, "createdAt", clock_wall_ms());
+    emit_number(&json, "sessions", backup->session_count);
+    emit_string(&json, "masterKey", fingerprint);
+    emit_close(&json, '}');
+    *manifest = (struct json){ slice_of(arena_text(backup->arena, buffer_slice(&json))), KIND_OBJECT };
+    return file_write(arena_format(backup->arena, "%s/" MANIFEST_FILE, backup->data->path), manifest->text) ||
+           fail_errno(backup->error, "cannot write the manifest");
+}
+
+static bool pack(const struct backup *backup, int archive)
+{
+    struct error *error = backup->error;
+    struct file_tally tally = { 0 };
+    struct file_sink *sink = sink_to_archive(archive, true, UINT64_MAX, &tally);
+    struct checksum checksum;
+    checksum_init(&checksum, sink);
+    bool is_whole = stream_directory(backup->data->path, &checksum.sink, error) &&
+                    stream_directory(backup->content->path, &checksum.sink, error);
+    checksum_end(&checksum);
+    struct file_entry last = { CHECKSUM_FILE, "", S_IFREG | 0600, strlen(checksum.text), time(NULL) };
+    is_whole = is_whole && sink->begin(sink, &last, error) && sink->write(sink, slice_of(checksum.text), error);
+    return sink->finish(sink, is_whole, error);
+}
+
+bool backup_write(const struct settings *settings, bool is_running, int archive, struct json *manifest,
+                  struct arena *arena, struct error *error)
+{
+    STAGE_AUTO struct stage data = { 0 }, content = { 0 };
+    LINK_AUTO struct redis_link link = { 0 };
+    if (!stage_open(&data, settings->data_dir, AREA_DATA, arena, error) ||
+        !stage_open(&content, settings->data_dir, AREA_CONTENT, arena, error) ||
+        !link_open(&link, settings, !is_running && !settings->redis, arena, error))
+        return false;
+    REPLY_AUTO redisReply *fingerprint = link_ask_about_key(&link, REDIS_WORDS("GET", MASTER_KEY));
+    if (fingerprint && !reply_text(fingerprint).size)
+        return fail(error, STATUS_NOT_FOUND, "no broker has used the Redis at %s", link.servers.url.description);
+    struct backup backup = { &link, &data, &content, .arena = arena, .error = error };
+    if (!fingerprint || !capture(&backup))
+        return false;
+    link_close(&link);
+    return write_manifest(&backup, reply_text(fingerprint), manifest) && pack(&backup, archive);
+}
