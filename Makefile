@@ -1,7 +1,7 @@
 # make          shoal, shoal-agent and libshoal, in build/
 # make demo     installs what is missing, builds, and runs a team
 # make test     the same for the tests; SANITIZE=address,undefined builds and tests a variant
-# make test-interop | lint | fuzz | bench | crash-test | install | clean
+# make test-interop | lint | fuzz | bench | crash-test | install | uninstall | deb | release-fixture | clean
 
 PREFIX  ?= /usr/local
 RELEASE := $(shell sed -n 's/.*SHOAL_RELEASE "\(.*\)"/\1/p' common/version.h)
@@ -29,6 +29,7 @@ LIBC_COMMON := $(filter-out common/actor%.c common/archive%.c,$(wildcard common/
 LIBRARY     := $(wildcard agent-client/lib/*.c)
 COMMANDS    := $(wildcard agent-client/commands/*.c agent-client/mcp/*.c)
 AGENT       := agent-client/main.c $(wildcard agent-client/sandbox/*.c agent-client/drive/*.c) $(COMMANDS) $(LIBRARY) $(LIBC_COMMON)
+REMOTE      := $(wildcard agent-client/remote/*.c)
 CORE        := $(filter-out broker/cli/main.c,$(wildcard common/*.c session/*.c session/*/*.c session/*/*/*.c \
                                                          providers/*.c providers/*/*.c \
                                                          workspace/*.c workspace/*/*.c broker/*.c broker/*/*.c)) \
@@ -38,10 +39,11 @@ FUZZERS     := $(patsubst tests/%.c,$(OUT)/%,$(wildcard tests/fuzz/*.c))
 hosted       = $(patsubst %.c,$(BUILD)/hosted/%.o,$(1))
 
 .PHONY: all demo test run-test test-interop run-test-interop crash-test run-crash-test lint fuzz bench install clean
+.PHONY: uninstall deb release-fixture
 .SECONDARY:
 .DELETE_ON_ERROR:
 
-all: $(BUILD)/bin/shoal $(BUILD)/bin/shoal-agent $(OUT)/lib/libshoal.a $(OUT)/lib/libshoal.so
+all: $(BUILD)/bin/shoal $(BUILD)/bin/shoal-agent $(BUILD)/bin/shoal-agent-remote $(OUT)/lib/libshoal.a $(OUT)/lib/libshoal.so
 
 $(BUILD)/hosted/%.o: %.c
 	@mkdir -p $(@D)
@@ -75,6 +77,14 @@ $(BUILD)/bin/shoal: $(call hosted,broker/cli/main.c $(CORE))
 $(BUILD)/bin/shoal-agent: $(AGENT:%.c=$(OUT)/musl/%.o)
 	@mkdir -p $(@D)
 	musl-gcc $(SMALL) -flto=auto -static -s -Wl,--gc-sections $^ -o $@
+# The same with what a hosted sandbox needs. agent-client/remote/tls.h says why one file has glibc's headers.
+$(BUILD)/bin/shoal-agent-remote: $(patsubst %.c,$(OUT)/musl/%.o,$(AGENT) $(REMOTE))
+	@mkdir -p $(@D)
+	musl-gcc $(SMALL) -flto=auto -static -s -Wl,--gc-sections $^ \
+	    $(foreach part,tls x509 crypto,$(shell $(CC) -print-file-name=libmbed$(part).a)) -o $@
+$(OUT)/musl/agent-client/remote/tls.o: agent-client/remote/tls.c
+	@mkdir -p $(@D)
+	$(CC) $(COMPILE) $(SMALL) -c $< -o $@
 $(BUILD)/tests/shoal-agent: $(call hosted,$(AGENT))
 	@mkdir -p $(@D)
 	$(CC) $(HOSTED) $^ -pthread -o $@
@@ -117,7 +127,7 @@ demo:
 	@PATH="$(abspath $(BUILD))/bin:$$PATH" docs/examples/edit/run.sh $(OUT)/demo/edit
 
 test test-interop crash-test:
-	@scripts/install-packages build run test
+	@scripts/install-packages build run test $(if $(filter test-interop,$@),interop)
 	@$(MAKE) -s run-$@
 NODE_MODULES := tests/interop/node_modules/.package-lock.json
 $(NODE_MODULES): tests/interop/package-lock.json
@@ -153,12 +163,17 @@ lint:
 	@scripts/lint
 
 install: all
-	install -D -m 755 -t $(DESTDIR)$(PREFIX)/bin $(BUILD)/bin/shoal $(BUILD)/bin/shoal-agent
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include agent-client/shoal.h
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/lib $(OUT)/lib/libshoal.a $(OUT)/lib/libshoal.so.0
-	ln -sf libshoal.so.0 $(DESTDIR)$(PREFIX)/lib/libshoal.so
-	install -d $(DESTDIR)$(PREFIX)/lib/pkgconfig
-	sed 's|@PREFIX@|$(PREFIX)|; s|@RELEASE@|$(RELEASE)|' agent-client/shoal.pc.in >$(DESTDIR)$(PREFIX)/lib/pkgconfig/shoal.pc
+	DESTDIR=$(DESTDIR) PREFIX=$(PREFIX) packaging/install put $(BUILD) $(OUT)
+uninstall:
+	DESTDIR=$(DESTDIR) PREFIX=$(PREFIX) packaging/install remove $(BUILD) $(OUT)
+deb:
+	@scripts/install-packages build package
+	@$(MAKE) -s all
+	packaging/build-deb $(BUILD) $(OUT)
+
+# Run once for each release, and commit what it writes to tests/releases.
+release-fixture: all
+	$(TESTED) $(PYTHON) tests/wire/release_fixture.py
 
 clean:
 	rm -rf $(OUT)

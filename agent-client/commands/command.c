@@ -154,6 +154,24 @@ static void describe_command(const struct program *program, const struct command
         options_describe(program->common_options, stdout);
 }
 
+static void tabulate_options(const struct option_row *row)
+{
+    for (; row && row->name; row++)
+        printf("option\t%s\t%s\t%s\t%.1s\n", row->name, row->placeholder ?: "", row->help, &row->letter);
+}
+
+/* What packaging/describe makes the manual and the shells' completions from. */
+static int tabulate(const struct program *program)
+{
+    printf("program\t%s\t" SHOAL_RELEASE "\t%s\n", program->name, program->summary);
+    tabulate_options(program->common_options);
+    EACH_COMMAND (command, program) {
+        printf("command\t%s\t%s\t%s\t%d\n", command->name, command->usage, command->summary, !command->own_flags_size);
+        tabulate_options(command->options);
+    }
+    return fflush(stdout) != 0;
+}
+
 /* Takes the command's name off the arguments. A name of two words goes before one of one. */
 static const struct command *take_command(const struct program *program, struct words *arguments)
 {
@@ -179,6 +197,8 @@ static int explain_unknown(const struct program *program, struct words arguments
     const char *group = arguments.count > (wants_help ? 1u : 0u) ? arguments.items[0] : NULL;
     if (strcmp(last, "--version") == 0)
         return printf("%s " SHOAL_RELEASE "\n", program->name) < 0;
+    if (strcmp(last, "--tabulate") == 0)
+        return tabulate(program);
     if (list_commands(program, group, wants_help ? stdout : stderr))
         return wants_help ? 0 : program->misuse_code;
     fprintf(stderr, "Unknown command: %s. See `%s --help`.\n", group, program->name);

@@ -84,13 +84,15 @@ static bool can_be_parent(const char *directory, const struct limit *limits, siz
     return true;
 }
 
-/* The nearest place, from the broker's own cgroup upwards. Version 2 has one hierarchy, which must serve all the
- * limits. */
+/* The nearest place, from $SHOAL_CGROUP or the broker's own cgroup upwards. Version 2 has one hierarchy, which must
+ * serve all the limits. */
 static bool place(struct limit *limits, size_t count, struct limit *limit, const struct sandbox *sandbox,
                   struct error *error)
 {
     struct arena *arena = sandbox->arena;
     char *parent = own_cgroup(limit, arena);
+    if (limit->is_unified && variable("SHOAL_CGROUP"))
+        parent = arena_format(arena, CGROUP_ROOT "%s", path_from_root(variable("SHOAL_CGROUP"), arena));
     limits->is_unified = limit->is_unified;
     for (; parent && strlen(parent) >= strlen(CGROUP_ROOT); *strrchr(parent, '/') = '\0')
         if (can_be_parent(parent, limits, count, arena)) {
