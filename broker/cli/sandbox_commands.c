@@ -143,10 +143,38 @@ static bool run_delete(struct invocation *invocation)
     return print_done(invocation);
 }
 
+/* With no capability, the row of names. */
+static void print_capability_row(struct json providers, const char *capability, struct arena *arena)
+{
+    printf("%-18s", capability ?: "CAPABILITY");
+    SCAN_EACH (entry, providers) {
+        const char *name = member_text(entry.value, "name", arena);
+        bool has_it = capability && words_have(words_of(scan_get(entry.value, "capabilities"), arena), capability);
+        printf("  %*s", (int)greater(strlen(name), strlen("yes")), !capability ? name : has_it ? "yes" : "-");
+    }
+    putchar('\n');
+}
+
 static bool run_provider_list(struct invocation *invocation)
 {
-    return invoke(invocation, "provider.list") &&
-           PRINT_RESULT_LIST(invocation, "providers", "PROVIDER", "name", "CAPABILITIES", "capabilities");
+    struct arena *arena = &invocation->arena;
+    struct words printed = { 0 };
+    if (!invoke(invocation, "provider.list"))
+        return false;
+    struct json providers = scan_get(invocation->result, "providers");
+    if (invocation->flags.json) {
+        print_json(providers);
+        return true;
+    }
+    print_capability_row(providers, NULL, arena);
+    SCAN_EACH (provider, providers)
+        SCAN_EACH (entry, scan_get(provider.value, "capabilities")) {
+            const char *capability = scan_text(entry.value, arena);
+            if (!words_have(printed, capability))
+                print_capability_row(providers, capability, arena);
+            words_add(&printed, capability, arena);
+        }
+    return true;
 }
 
 /* Returns whether there was anything. */

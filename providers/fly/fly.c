@@ -6,6 +6,7 @@
 enum {
     DEFAULT_MEMORY_MB = 1024,
     MEMORY_STEP_MB = 256,
+    DESTROY_PATIENCE_MS = 20000,
     START_PATIENCE_MS = 10 * 60 * 1000,
 };
 
@@ -77,10 +78,15 @@ static bool await_ready(struct remote *remote)
     return await_state(remote, "started");
 }
 
-/* Its volume is free only once it has gone. */
+/* Its volume is free only once it has gone. That is worth a short wait, but not the agent's end being held up. */
 static bool destroy(struct remote *remote)
 {
-    return call_machine(remote, "DELETE", NO_SLICE, "?force=true") && await_state(remote, "destroyed");
+    if (!call_machine(remote, "DELETE", NO_SLICE, "?force=true"))
+        return false;
+    const char *path =
+        arena_format(remote->arena, "/machines/%s/wait?state=destroyed", remote_escape(remote, remote->id));
+    remote_send(remote, (struct http_request){ "GET", path, .timeout_ms = DESTROY_PATIENCE_MS, .is_repeatable = true });
+    return true;
 }
 
 static bool list(struct remote *remote, struct page *page)

@@ -80,6 +80,9 @@ class Polled(OnFly):
         self.refusal("spawn_failed", self.create, mounts=[{**mount, "host": str(self.directory), "readOnly": True}])
         self.assertIn("E2B_API_KEY", self.refusal("spawn_failed", self.create, provider="e2b").message)
         self.assertEqual(self.service.created, 0)
+        names, *rows = (line.split() for line in self.shoal("provider", "ls").stdout.splitlines())
+        [closes] = [dict(zip(names, row, strict=True)) for row in rows if row[0] == "network.closed"]
+        self.assertEqual([closes[name] for name in ["local", "e2b", "fly"]], ["yes", "yes", "-"])
         said = self.shoal("sandbox", "create", "box", *self.flags, "--mount", f"{mount['host']}:/given:ro").stderr
         self.assertIn("can reach the internet", said)
         self.assertEqual(self.say("cat /given/file"), "copied")
