@@ -2,9 +2,29 @@
 
 import json
 
+from cluster_case import ClusterCase, status_of
 from harness import SHOAL, eventually
 from model_server import MODEL_KEY, Call, Refuse, Say, shell
-from planner_case import PlannerCase, of_type
+from planner_case import PlannerCase, of_type, texts
+
+
+class SeveralBrokers(ClusterCase, PlannerCase):
+    def test_one_broker_runs_each_turn_and_another_takes_it_over(self):
+        config = self.write("shoal.json", json.dumps({"harness": {"base-url": self.model.url, "api-key": MODEL_KEY}}))
+        first, second = self.cluster(2, "--config", config, "--lease", "2s")
+        self.use(first)
+        gate = self.gate()
+        self.model.script(Say("One", pause=gate.wait), Say("Lost", pause=self.gate().wait), "Two")
+        sent = self.send("Go")
+        self.use(second)
+        self.follow(sent, "text_delta")
+        self.assertEqual(self.send("And then", sent)["runId"], sent["runId"])
+        gate.set()
+        eventually(lambda: len(self.model.requests) == 2)
+        first.kill()
+        eventually(lambda: len(status_of(second)["brokers"]) == 1)
+        events = self.follow(sent)
+        self.assertEqual((texts(events, "text")[0], len(of_type(events, "resumed"))), ("One", 1))
 
 
 class Member(PlannerCase):
