@@ -85,12 +85,17 @@ static int watch_time(void *context, curl_off_t expected, curl_off_t received, c
 {
     struct attempt *attempt = context;
     uint64_t now_ms = clock_steady_ms();
+    const struct http_request *request = attempt->request;
+    if (request->wants_ticks && attempt->has_streamed && !attempt->is_stopped)
+        attempt->is_stopped = !request->on_body(request->context, SLICE(""), attempt->error);
+    if (attempt->is_stopped)
+        return 1;
     if (sent != attempt->moved)
         attempt->heard_ms = now_ms;
     attempt->moved = sent;
-    if (now_ms < lesser(attempt->deadline_ms, attempt->heard_ms + (attempt->request->silence_ms ?: HTTP_SILENCE_MS)))
+    if (now_ms < lesser(attempt->deadline_ms, attempt->heard_ms + (request->silence_ms ?: HTTP_SILENCE_MS)))
         return 0;
-    error_set(attempt->error, STATUS_TIMED_OUT, "%s did not answer in time", attempt->request->peer);
+    error_set(attempt->error, STATUS_TIMED_OUT, "%s did not answer in time", request->peer);
     return 1;
 }
 

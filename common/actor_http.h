@@ -40,6 +40,8 @@ struct http_request {
      */
     bool (*on_body)(void *context, struct slice bytes, struct error *error);
     void *context;
+    /* Once it has begun, `on_body` is also called with no bytes, a few times a second, to pass on what it holds. */
+    bool wants_ticks;
 };
 
 struct http_reply {

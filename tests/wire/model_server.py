@@ -36,7 +36,6 @@ class Say:
     is_split: bool = False  # Into single bytes, with CRLF and comments.
     cut: str | None = None  # Before the last event: "clean" ends the HTTP body properly, "abrupt" does not.
     pause: Callable[[], object] | None = None  # Called once the first text has gone out.
-    pace: Callable[[], object] | None = None  # Called after every event.
 
     def items(self):
         thought = {"type": "reasoning_text", "text": f"Thought {next(serials)}."}
@@ -70,7 +69,6 @@ class Request:
         self.messages = [each["content"] for each in said if each.get("role") == "user"]
         results = [each for each in said if each.get("role") == "tool" or "output" in each]
         self.outputs = [each.get("output", each.get("content")) for each in results]
-        self.ends_with_output = bool(results) and results[-1] is said[-1]
         tools = [tool.get("function", tool) for tool in body.get("tools", [])]
         self.tools = {tool.get("name") or tool["type"]: tool for tool in tools}
 
@@ -118,8 +116,6 @@ class Handler(BaseHTTPRequestHandler):
             if pause and ("output_text.delta" in str(event) or "'delta': {'content'" in str(event)):
                 pause()
                 pause = None
-            if step.pace:
-                step.pace()
         self.close_connection = step.cut == "abrupt"
         if not self.close_connection:
             self.send_chunk(b"")

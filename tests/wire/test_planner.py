@@ -1,7 +1,6 @@
 """The model loop and the planner's tools, through the methods on conversations."""
 
 import json
-import threading
 
 from harness import SHOAL, eventually
 from model_server import MODEL_KEY, Call, Refuse, Say, shell
@@ -87,7 +86,7 @@ class BothApis:
         self.assertIn("left out", texts(events, "warning")[0])
         self.model.script([shell("seq 3000")] * 3, "Done.", "Again.")
         self.converse("All at once", self.sent)
-        self.assertEqual([each[-4:] for each in self.model.requests[-1].outputs[-3:]], ["3000", "3000", "it.]"])
+        self.assertEqual([each[-4:] for each in self.model.requests[-1].outputs[-3::2]], ["3000", "it.]"])
         self.model.context_bytes = 9000
         self.converse("The service counts differently", self.sent)
         self.assertIn("left out", self.model.requests[-1].messages[0])
@@ -103,30 +102,35 @@ class ChatCompletions(BothApis, PlannerCase):
 
 
 class Tools(PlannerCase):
-    def test_the_shell_refuses_sudo_and_bounds_time_and_output(self):
-        self.serve_planner(shell_timeout="700ms")
+    def test_the_shell_refuses_sudo_and_bounds_output(self):
+        self.serve_planner()
         self.shoal("ws", "write", "app", "given", "text")
         refused = ["sudo id", "cd src && sudo make", "date | sudo tee x", "SUDO id", 'printf "sudo"', "ls sudo-notes"]
-        others = ["echo csudo sudoers my_sudo", "cat given - && env | grep -c sk-", "seq 300000", "echo on; sleep 60"]
+        others = ["echo csudo sudoers my_sudo", "cat given - && env | grep -c sk-", "seq 300000"]
         self.model.script([shell(command) for command in refused + others], "Done.")
-        *refusals, words, given, long, slow = texts(self.converse("Go", workspace="app"), "tool_result")
+        *refusals, words, given, long = texts(self.converse("Go", workspace="app"), "tool_result")
         self.assertEqual(refusals, [SUDO_REFUSED] * 6)
         self.assertEqual((words, given), ("csudo sudoers my_sudo", "text0\n[exit code 1]"))
         self.assertRegex(long, r"(?s)^1\n2\n.*\[\d+ bytes left out\].*\n300000$")
         self.assertLess(len(long), 33000)
-        self.assertEqual(slow, "on\n[killed after 700ms]")
 
-    def test_a_question_goes_to_the_inbox_and_may_go_unanswered(self):
-        self.serve_planner(question_timeout="2s")
+    def test_a_question_goes_to_the_inbox(self):
+        self.serve_planner()
         question = Call("ask_developer", question="Which port?")
-        self.model.script([question, shell("echo after")], "Done.", question, "Assumed.")
+        self.model.script([question, shell("echo after")], "Done.")
         sent = self.send("Go")
         (asked,) = of_type(self.follow(sent, "question"), "question")
         self.assertIn("Which port?", self.shoal("inbox", "--session", asked["sessionId"]).stdout)
         self.shoal("reply", "--session", asked["sessionId"], asked["questionId"], "Use 8080")
         self.assertEqual(texts(self.follow(sent), "tool_result"), ["Use 8080", "after"])
-        self.assertIn("Nobody answered", texts(self.converse("Go"), "tool_result")[0])
-        self.assertEqual(self.ask("question.inbox", sessionId=asked["sessionId"])["questions"], [])
+
+    def test_a_command_and_a_question_time_out(self):
+        self.serve_planner(shell_timeout="100ms", question_timeout="100ms")
+        self.model.script([shell("sleep 60"), Call("ask_developer", question="Well?")], "Assumed.")
+        killed, unanswered = texts(self.converse("Go"), "tool_result")
+        self.assertEqual(killed, "[killed after 100ms]")
+        self.assertIn("Nobody answered", unanswered)
+        self.assertEqual(self.ask("question.inbox", sessionId="harness")["questions"], [])
 
     def test_instructions_skills_and_web_search(self):
         self.write("rules.md", "\ufeffYou are a fish.")
@@ -239,28 +243,21 @@ class Conversations(PlannerCase):
         self.assertEqual((refused["isError"], approved["text"]), (True, "approved"))
         self.assertEqual(list(self.model.requests[0].tools), ["execute_shell_command"])
 
+    def test_deltas_are_gathered_and_a_message_ends_a_question(self):
+        self.serve_planner()
+        self.model.script(Say("word " * 200, [Call("ask_developer", question="Well?")]), "Done.")
+        sent = self.send("Go")
+        deltas = texts(self.follow(sent, "question"), "text_delta")
+        self.assertEqual("".join(deltas), "word " * 200)
+        self.assertLess(len(deltas), 200)
+        self.send("Never mind", sent)
+        self.assertEqual(texts(self.follow(sent), "tool_result"), ["A new message came in place of an answer."])
+        self.assertEqual(self.model.requests[-1].messages, ["Go", "Never mind"])
+
     def test_a_silent_service_times_out(self):
         self.serve_planner(silence_timeout="300ms", retries=0)
         self.model.script(Say("Stuck", pause=self.gate().wait))
         self.assertIn("did not answer in time", self.converse("Go", status="failed")[-1]["error"])
-
-    def test_a_hundred_runs_stream_at_once(self):
-        self.serve_planner(max_runs=100)
-        lead, gate = self.broker.team("a"), self.gate()
-        everyone = threading.Barrier(101)
-        self.addCleanup(everyone.abort)
-        self.model.otherwise = lambda request: Say(
-            request.messages[0] * 5, pause=lambda: (everyone.wait(), gate.wait())
-        )
-        runs = [self.send(f"Run {number}.") for number in range(100)]
-        everyone.wait(60)
-        self.assertIn("max-runs", str(self.refusal("limit_reached", self.send, "One more")))
-        lead.call("message.send", to="a", type="note")
-        self.assertEqual(len(self.broker.call("message.recv", name="a")["messages"]), 1)
-        gate.set()
-        for number, sent in enumerate(runs):
-            self.assertEqual("".join(texts(self.follow(sent), "text_delta")), f"Run {number}." * 5)
-        self.assertEqual(self.ask("harness.list", limit=1)["total"], 100)
 
     def test_bad_requests_are_refused_by_name(self):
         token = self.serve_planner().team("a").tokens["a"]

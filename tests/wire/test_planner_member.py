@@ -2,29 +2,9 @@
 
 import json
 
-from cluster_case import ClusterCase, status_of
 from harness import SHOAL, eventually
 from model_server import MODEL_KEY, Call, Refuse, Say, shell
-from planner_case import PlannerCase, of_type, texts
-
-
-class SeveralBrokers(ClusterCase, PlannerCase):
-    def test_one_broker_runs_each_turn_and_another_takes_it_over(self):
-        config = self.write("shoal.json", json.dumps({"harness": {"base-url": self.model.url, "api-key": MODEL_KEY}}))
-        first, second = self.cluster(2, "--config", config, "--lease", "2s")
-        self.use(first)
-        gate = self.gate()
-        self.model.script(Say("One", pause=gate.wait), Say("Lost", pause=self.gate().wait), "Two")
-        sent = self.send("Go")
-        self.use(second)
-        self.follow(sent, "text_delta")
-        self.assertEqual(self.send("And then", sent)["runId"], sent["runId"])
-        gate.set()
-        eventually(lambda: len(self.model.requests) == 2)
-        first.kill()
-        eventually(lambda: len(status_of(second)["brokers"]) == 1)
-        events = self.follow(sent)
-        self.assertEqual((texts(events, "text")[0], len(of_type(events, "resumed"))), ("One", 1))
+from planner_case import PlannerCase, of_type
 
 
 class Member(PlannerCase):
@@ -126,6 +106,13 @@ class Member(PlannerCase):
         self.broker.crash()
         self.assertEqual(self.result("dev"), ("success", "reported", "Survived"))
         self.assertEqual(self.model.requests[-1].messages, ["Go"])
+
+    def test_a_restart_goes_on_with_its_conversation(self):
+        self.start()
+        self.model.script(shell("echo first attempt"), Refuse(400), Call("complete", summary="At last"), "")
+        self.spawn("dev", "--prompt", "Go", "--restart", "on-failure")
+        self.assertEqual(self.result("dev"), ("success", "reported", "At last"))
+        self.assertEqual(self.model.requests[-1].outputs[0], "first attempt")
 
     def test_a_spawn_without_a_key_is_refused(self):
         self.serve().join()

@@ -13,6 +13,8 @@
 enum {
     /* Of a stream: room for the longest output, at a few hundred bytes of framing a token. */
     STREAM_SIZE_MAX = 256 << 20,
+    /* Between two events of one stream, which bounds what a hundred streams ask of the broker. */
+    DELTA_GAP_MS = 50,
     FIRST_PAUSE_MS = 250,
     PAUSE_DOUBLINGS_MAX = 5,
     USER_SIZE_MAX = 64,
@@ -25,6 +27,7 @@ struct reading {
     struct sse_reader events;
     struct model_stream stream;
     size_t size;
+    uint64_t next_delta_ms;
     bool is_refused; /* By our own side, so asking again would not help. */
 };
 
@@ -73,7 +76,19 @@ static bool pass_on(const struct model_request *request, const char *type, struc
     return is_passed;
 }
 
-/* All that has come by now is one event, so a slow store gets fewer and longer ones. */
+static bool pass_on_deltas(struct reading *reading, struct error *error)
+{
+    struct model_stream *stream = &reading->stream;
+    if (!stream->is_whole &&
+        (clock_left_ms(reading->next_delta_ms) || !(stream->new_text.size + stream->new_reasoning.size)))
+        return true;
+    bool is_passed = pass_on(reading->request, "reasoning_delta", &stream->new_reasoning, error) &&
+                     pass_on(reading->request, "text_delta", &stream->new_text, error);
+    /* From now, so that a slow store gets fewer and longer events and never holds the model back. */
+    reading->next_delta_ms = clock_steady_ms() + DELTA_GAP_MS;
+    return is_passed;
+}
+
 static bool take_bytes(void *context, struct slice bytes, struct error *error)
 {
     struct reading *reading = context;
@@ -83,8 +98,7 @@ static bool take_bytes(void *context, struct slice bytes, struct error *error)
         reading->api->take(stream, buffer_slice(&reading->events.data));
     if (reading->events.is_too_large || reading->size > STREAM_SIZE_MAX)
         error_set(error, STATUS_TOO_LARGE, PEER " sent a response that is too large");
-    else if (pass_on(reading->request, "reasoning_delta", &stream->new_reasoning, error) &&
-             pass_on(reading->request, "text_delta", &stream->new_text, error))
+    else if (pass_on_deltas(reading, error))
         return !stream->is_whole && !stream->failure.status;
     reading->is_refused = true;
     return false;
@@ -117,7 +131,8 @@ static bool send_request(struct http_client *client, struct reading *reading, st
                                     .retries = (unsigned)settings->retries.value,
                                     .is_repeatable = true,
                                     .on_body = take_bytes,
-                                    .context = reading };
+                                    .context = reading,
+                                    .wants_ticks = true };
     return http_send(client, &request, reply, error);
 }
 

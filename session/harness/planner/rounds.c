@@ -1,17 +1,11 @@
 /* The model loop, and its limits. Each step is chosen from the stored history, so a run can be taken up anywhere. */
 #include <inttypes.h>
 
-#include "common/clock.h"
 #include "common/emit.h"
 #include "session/harness/model/items.h"
 #include "session/harness/planner/planner.h"
 #include "session/harness/window.h"
 #include "session/turn.h"
-
-enum {
-    /* Between two events of one stream, which bounds what a hundred streams ask of the broker. */
-    DELTA_GAP_MS = 40,
-};
 
 static bool is_own(const struct planner *planner, const struct entry *entry)
 {
@@ -41,8 +35,7 @@ static bool on_model_event(void *context, const char *type, struct slice text, s
         return true;
     run_event_open(&event, type, planner->conversation->run_id);
     buffer_format(&event, ",\"text\":\"%.*s\"", SLICE_ARGS(text));
-    uint64_t next_ms = clock_steady_ms() + DELTA_GAP_MS;
-    if (planner_publish(planner, &event, NULL) && actor_sleep(&planner->job, (uint64_t)clock_left_ms(next_ms)))
+    if (planner_publish(planner, &event, NULL))
         return true;
     *error = planner->job.error;
     return false;

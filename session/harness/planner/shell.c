@@ -71,7 +71,7 @@ bool planner_add_shell(struct planner *planner)
 {
     const struct tool tool = {
         "execute_shell_command",
-        "Run a command in a new bash in your sandbox, in /workspace, with no input. sudo is refused. "
+        "Run a command in a new bash in your sandbox, which starts among your files, with no input. sudo is refused. "
         "Of a long output you get the start and the end.",
         "{\"type\":\"object\",\"properties\":{\"command\":{\"type\":\"string\"}},\"required\":[\"command\"]}",
         .run = run_shell,
