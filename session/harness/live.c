@@ -61,7 +61,8 @@ bool live_claim(struct live *live, size_t runs_max, struct error *error)
     else if ((live->interrupted = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
         error_set_errno(error, "cannot start a run");
     else
-        live->is_running = live->has_input = true;
+        live->is_running = true;
+    live->has_input = true;
     lives.run_count -= !live->is_running;
     return live->is_running;
 }

@@ -21,7 +21,7 @@ struct live {
 
 /* Returns it locked, and with no run that is closing. */
 struct live *live_enter(const char *conversation_id);
-void live_leave(struct live **live);
+void live_leave(struct live **place);
 #define LIVE_AUTO __attribute__((cleanup(live_leave)))
 
 /* Makes the calling job the run, unless `runs_max` are under way. */

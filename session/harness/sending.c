@@ -262,7 +262,8 @@ bool conversation_job_send(struct actor_job *job, const struct team_tools *team)
         return false;
     bool is_accepted = (earlier.kind || accept_input(job, &sending, &conversation)) &&
                        acknowledge(job, &sending, conversation, earlier);
-    live->has_input = live->has_input || !earlier.kind;
+    if (!earlier.kind)
+        live->has_input = true;
     return will_run ? become_run(job, live, &conversation, team, was_running, is_accepted) : is_accepted;
 }
 

@@ -271,7 +271,7 @@ void planner_run(struct actor_job *job, struct live *live, struct conversation *
                  const struct team_tools *team, bool is_resumed)
 {
     DESCRIPTOR_AUTO int cancelled = descriptor_either(job->cancelled, live->interrupted);
-    for (;; is_resumed = live->has_input = true) {
+    for (;; is_resumed = true, live->has_input = true) {
         struct planner planner = { subjob_of(job, cancelled),
                                    job->cancelled,
                                    live,
