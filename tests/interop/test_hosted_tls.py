@@ -1,19 +1,24 @@
 """A hosted agent reaches the broker at --public-url, behind nginx with a certificate of a test authority."""
 
 import socket
+from pathlib import Path
 
 from harness import SHOAL, Case, eventually
 from standins.fly import Fly
 
 NEW_KEY = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-days", "2"]
-SCRIPT = """curl -sf $SHOAL_URL/health $SHOAL_URL/health >/dev/null
+SCRIPT = """shoal-agent recv --wait 60s >/dev/null
+    curl -sf $SHOAL_URL/health $SHOAL_URL/health >/dev/null
     shoal-agent context set large $(head -c 60000 /dev/zero | tr '\\0' x) >/dev/null
     shoal-agent complete --summary $(shoal-agent context get large | tr -cd x | wc -c) >/dev/null"""
 
 
 class PublicUrl(Case):
     def authority(self, name):
-        self.execute(*NEW_KEY, "-subj", f"/CN={name}", "-keyout", f"{name}.key", "-out", f"{name}.pem")
+        """Its key is RSA and the server's is not, and it is one of many, as on the web."""
+        command = f"openssl req -x509 -newkey rsa:2048 -nodes -subj /CN={name} -keyout {name}.key"
+        own = self.execute(*command.split()).stdout
+        self.write(f"{name}.pem", own + Path("/etc/ssl/certs/ca-certificates.crt").read_text())
 
     def arrange(self, issuer="trusted", name="localhost", is_reachable=True):
         for each in {"trusted", issuer}:
@@ -40,14 +45,19 @@ class PublicUrl(Case):
     def spawn(self, code=0):
         return self.shoal("spawn", "a", "--provider", "fly", "--network", "host", "--", "sh", "-c", SCRIPT, code=code)
 
+    def see_through(self):
+        self.shoal("send", "a", "note", "go")
+        self.assertIn("60000", self.shoal("wait", "a").stdout)
+
     def served(self):
         return (self.directory / "access.log").read_text().splitlines()
 
     def test_the_agents_traffic_goes_over_tls(self):
         host = self.arrange()
         self.spawn()
-        self.assertIn("60000", self.shoal("wait", "a").stdout)
-        eventually(lambda: self.served().count(f"{host} /team/ 101") >= 3, "its three commands to have passed nginx")
+        self.broker.crash()
+        self.see_through()
+        eventually(lambda: self.served().count(f"{host} /team/ 101") >= 4, "its four commands to have passed nginx")
         self.assertEqual(self.served().count(f"{host} /team/health 200"), 3)
         self.assertNotIn("warning", self.shoal("events").stdout)
 
@@ -65,7 +75,7 @@ class PublicUrl(Case):
     def test_a_url_that_cannot_be_reached_leaves_exec_as_the_way(self):
         self.arrange(is_reachable=False)
         self.spawn()
-        self.assertIn("60000", self.shoal("wait", "a").stdout)
+        self.see_through()
         self.assertIn("its traffic goes over exec", self.shoal("events").stdout)
 
     def test_a_url_without_tls_is_refused(self):
