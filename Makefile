@@ -23,7 +23,7 @@ HOSTED   += $(shell $(CC) -mstringop-strategy=vector_loop -E - </dev/null >/dev/
                     -mmemset-strategy=vector_loop:256:noalign,libcall:-1:noalign \
                     -mmemcpy-strategy=vector_loop:256:noalign,libcall:-1:noalign)
 SMALL    := -Os -ffunction-sections -fdata-sections -fvisibility=hidden -fno-asynchronous-unwind-tables
-LIBS     := -lwebsockets -luv -lnng -lhiredis -lyaml -lssl -lcrypto -lcurl -larchive -lseccomp -lgit2 -lsecp256k1 -lnettle -pthread
+LIBS     := -lwebsockets -luv -lnng -lhiredis -lyaml -lssl -lcrypto -lcurl -larchive -lseccomp -lgit2 -lsecp256k1 -lnettle -lpq -lssl -pthread
 
 LIBC_COMMON := $(filter-out common/actor%.c common/archive%.c,$(wildcard common/*.c))
 LIBRARY     := $(wildcard agent-client/lib/*.c)

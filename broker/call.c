@@ -126,6 +126,7 @@ static void parked_free(struct parked *parked)
     detour_free(parked->detour);
     slice_free(&parked->request);
     slice_free(&parked->id);
+    slice_free(&parked->advice);
     free(parked);
 }
 
@@ -154,6 +155,7 @@ __attribute__((noinline)) static struct parked *parked_new(const struct call *ca
 static void park(const struct call *call, struct parked *parked)
 {
     parked->progress = call->progress;
+    parked->consults = call->consults;
     list_append(call->waitlist, &parked->waiting);
     if (parked->timer)
         return;
@@ -316,8 +318,15 @@ void waitlist_wake(struct broker *broker, struct link *waitlist)
 
 void waitlist_answer(struct link *waitlist, struct slice result, const struct error *error)
 {
-    LIST_EACH (struct parked, parked, waitlist, waiting)
-        parked_answer(parked, result, error, 0);
+    LIST_EACH (struct parked, parked, waitlist, waiting) {
+        if (error || !parked->consults) {
+            parked_answer(parked, result, error, 0);
+            continue;
+        }
+        slice_replace(&parked->advice, result);
+        list_remove(&parked->waiting);
+        list_append(&parked->peer->broker->ready_calls, &parked->waiting);
+    }
 }
 
 static void run_batch(struct peer *peer, struct json requests)

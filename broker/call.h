@@ -30,6 +30,7 @@ struct call {
     uint64_t wait_ms;
     uint64_t progress; /* The handler's own, kept between runs; 0 on the first. */
     bool is_overdue;
+    bool consults; /* The result of the job that it waits for does not end it: it is run again, with call_advice. */
     const struct parked *parked; /* Its earlier self, if it has waited. */
 };
 
@@ -49,8 +50,16 @@ struct parked {
     uv_timer_t *timer;     /* NULL until its handler has waited. */
     struct detour *detour; /* Where it needs another broker. */
     uint64_t progress;
-    bool is_overdue;
+    bool is_overdue, consults;
+    struct slice advice;
 };
+
+/* Absent until the job that the call consults has answered. */
+static inline struct json call_advice(const struct call *call)
+{
+    return call->parked && call->parked->advice.data ? (struct json){ call->parked->advice, KIND_OBJECT }
+                                                     : (struct json){ 0 };
+}
 
 /* Runs a request or a batch. The reply is queued for the peer, now or later. */
 enum scan_failure calls_receive(struct peer *peer, struct slice text);

@@ -1,4 +1,4 @@
-/* Every way into and out of a sandbox: to the broker, through the gateway, and from exposed ports. */
+/* Every way into and out of a sandbox: to the broker, through the gateway, to services, and from exposed ports. */
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -8,11 +8,13 @@
 #include "common/file.h"
 #include "providers/gateway/gateway.h"
 #include "providers/launch.h"
+#include "providers/services/binding.h"
 
 enum {
     /* On the sandbox's own loopback. */
     BROKER_PORT = 7462,
     GATEWAY_PORT = 7463,
+    FIRST_SERVICE_PORT = 7470,
 };
 
 bool launch_has_own_network(const struct launch *launch)
@@ -105,32 +107,76 @@ static void introduce_gateway(struct launch *launch, const struct gateway_plan *
         launch_set_variable(launch, variables[index][0], variables[index][1]);
 }
 
-static int listen_for_gateway(struct launch *launch, unsigned *port, struct error *error)
+static int listen_in_link(struct launch *launch, const char *name, struct error *error)
 {
-    const char *path = SANDBOX_PATH(launch->sandbox, LINK_DIRECTORY "/" GATEWAY_SOCKET);
-    *port = launch_has_own_network(launch) ? GATEWAY_PORT : 0;
-    if (!*port)
-        return listen_on_loopback(port, error);
+    const char *path = SANDBOX_PATH(launch->sandbox, LINK_DIRECTORY "/%s", name);
     unlink(path);
     return directory_make(SANDBOX_PATH(launch->sandbox, LINK_DIRECTORY), error) ? listen_at_path(path, error) : -1;
 }
 
-static bool start_gateway(struct launch *launch, struct error *error)
+/* All of a sandbox's gateways watch one lifeline, whose reading end is the caller's to close. */
+static bool run_gateway(struct launch *launch, struct gateway_plan *plan, int *lifeline, struct error *error)
+{
+    int ends[2];
+    if (*lifeline < 0) {
+        if (pipe2(ends, O_CLOEXEC) < 0)
+            return fail_errno(error, "cannot start the gateway");
+        *lifeline = ends[0];
+        launch->descriptors[DESCRIPTOR_LIFELINE] = ends[1];
+    }
+    plan->lifeline = *lifeline;
+    return gateway_start(plan, error);
+}
+
+static bool start_gateway(struct launch *launch, int *lifeline, struct error *error)
 {
     struct gateway_binding bindings[SECRETS_MAX];
     struct gateway_plan plan = { launch->plan->hosts, bindings, bind_secrets(launch, bindings),
                                  plan_secret_values(launch->plan, launch->arena), launch->sandbox->directory };
-    int lifeline[2];
-    unsigned port;
+    unsigned port = launch_has_own_network(launch) ? GATEWAY_PORT : 0;
     if (!plan.hosts.count && !plan.binding_count)
         return true;
-    DESCRIPTOR_AUTO int listener = plan.listener = listen_for_gateway(launch, &port, error);
-    if (listener < 0 || (pipe2(lifeline, O_CLOEXEC) < 0 && !fail_errno(error, "cannot start the gateway")))
+    DESCRIPTOR_AUTO int listener = plan.listener =
+        port ? listen_in_link(launch, GATEWAY_SOCKET, error) : listen_on_loopback(&port, error);
+    if (listener < 0)
         return false;
-    DESCRIPTOR_AUTO int watched = plan.lifeline = lifeline[0];
-    launch->descriptors[DESCRIPTOR_LIFELINE] = lifeline[1];
     introduce_gateway(launch, &plan, port);
-    return gateway_start(&plan, error);
+    return run_gateway(launch, &plan, lifeline, error);
+}
+
+/* Changes `dsn` to where the sandbox finds the database. */
+static bool relay_service(struct launch *launch, struct dsn *dsn, unsigned port, int *lifeline, struct error *error)
+{
+    struct arena *arena = launch->arena;
+    const char *name = arena_format(arena, "service.%u.sock", port);
+    struct gateway_plan plan = { .directory = launch->sandbox->directory, .database = dsn_url(dsn, arena) };
+    DESCRIPTOR_AUTO int listener = plan.listener = listen_in_link(launch, name, error);
+    forward_to_socket(launch, port, arena_format(arena, GUEST_LINK "/%s", name));
+    *dsn = (struct dsn){ "127.0.0.1", arena_format(arena, "%u", port), dsn->user, dsn->database, dsn->password };
+    WORDS_ADD(&dsn->settings, arena, "sslmode", "disable");
+    return listener >= 0 && run_gateway(launch, &plan, lifeline, error);
+}
+
+static bool introduce_services(struct launch *launch, int *lifeline, struct error *error)
+{
+    const struct provider *provider = launch->order->provider;
+    bool is_remote = provider->capabilities & CAN_RUN_REMOTELY;
+    unsigned port = FIRST_SERVICE_PORT;
+    SCAN_EACH (entry, launch->plan->services) {
+        struct binding binding = binding_of(entry.value, launch->arena);
+        struct dsn dsn;
+        if (is_remote && provider->capabilities & CAN_CLOSE_NETWORK && !plan_has_host_network(launch->plan))
+            return fail(error, STATUS_UNSUPPORTED,
+                        "a sandbox at %s connects to service '%s' itself: add --network host", provider->name,
+                        binding.name);
+        if (!dsn_read(binding.url, &dsn, launch->arena, error) ||
+            (!is_remote && launch_has_own_network(launch) && !relay_service(launch, &dsn, port++, lifeline, error)))
+            return false;
+        struct words variables = binding_variables(&binding, &dsn, launch->arena);
+        for (size_t index = 0; index < variables.count; index += 2)
+            launch_set_variable(launch, variables.items[index], variables.items[index + 1]);
+    }
+    return true;
 }
 
 /* Bound now, so that a port that is taken fails the spawn before anything runs. */
@@ -155,7 +201,8 @@ bool launch_open_network(struct launch *launch, struct error *error)
     for (size_t index = 0; index < launch->plan->port_count; index++)
         if (!expose(launch, launch->plan->ports[index], error))
             return false;
-    if (!start_gateway(launch, error))
+    DESCRIPTOR_AUTO int lifeline = -1;
+    if (!start_gateway(launch, &lifeline, error) || !introduce_services(launch, &lifeline, error))
         return false;
     /* Last, so that no secret takes the place of the agent's identity. */
     if (*launch->order->token)

@@ -178,6 +178,21 @@ static bool read_port(struct reader *reader, struct json json)
                 "a port is [hostPort, guestPort], each at most 65535; hostPort 0 picks one");
 }
 
+bool plan_add_secret(struct plan *plan, struct secret secret, struct error *error)
+{
+    if (strlen(secret.value) < SECRET_SIZE_MIN || strlen(secret.value) > SECRET_SIZE_MAX)
+        return fail(error, STATUS_INVALID_PARAMS, "secret %s must have %d to %d bytes", secret.name, SECRET_SIZE_MIN,
+                    SECRET_SIZE_MAX);
+    size_t index = 0;
+    while (index < plan->secret_count && strcmp(plan->secrets[index].name, secret.name) != 0)
+        index++;
+    if (index == SECRETS_MAX)
+        return fail(error, STATUS_LIMIT_REACHED, "a sandbox may have %d secrets", SECRETS_MAX);
+    plan->secrets[index] = secret;
+    plan->secret_count += index == plan->secret_count;
+    return true;
+}
+
 static bool read_secret(struct reader *reader, struct json json)
 {
     static const struct field fields[] = {
@@ -186,7 +201,6 @@ static bool read_secret(struct reader *reader, struct json json)
         { FIELD("upstream", FIELD_TEXT, struct secret, upstream) },
         { 0 },
     };
-    struct plan *plan = reader->plan;
     struct secret secret = { 0 };
     if (!read_exactly(reader, fields, json, &secret, "a secret is {name, value, upstream}"))
         return false;
@@ -194,16 +208,8 @@ static bool read_secret(struct reader *reader, struct json json)
     if (secret.name[strspn(secret.name, LETTERS DIGITS)] || strchr(DIGITS, secret.name[0]))
         return fail(reader->error, STATUS_INVALID_PARAMS,
                     "a secret's name must be that of a variable: letters, digits and '_'");
-    if (strlen(secret.value) < SECRET_SIZE_MIN || strlen(secret.value) > SECRET_SIZE_MAX)
-        return fail(reader->error, STATUS_INVALID_PARAMS, "secret %s must have %d to %d bytes", secret.name,
-                    SECRET_SIZE_MIN, SECRET_SIZE_MAX);
-    /* As with variables, the last of one name counts. */
-    size_t index = 0;
-    while (index < plan->secret_count && strcmp(plan->secrets[index].name, secret.name) != 0)
-        index++;
-    plan->secrets[index] = secret;
-    plan->secret_count += index == plan->secret_count;
-    return !secret.upstream || gateway_check_upstream(secret.upstream, reader->error);
+    return plan_add_secret(reader->plan, secret, reader->error) &&
+           (!secret.upstream || gateway_check_upstream(secret.upstream, reader->error));
 }
 
 static bool read_host(struct reader *reader, struct json json)
@@ -332,10 +338,10 @@ static bool check_choices(const struct plan *plan, struct arena *arena, struct e
            (!group.data || check_plain_name(group.data, "group", error));
 }
 
-static struct json copy_object(struct json value, struct arena *arena)
+static struct json copy_container(struct json value, struct arena *arena)
 {
-    return value.kind == KIND_OBJECT ? (struct json){ slice_of(arena_text(arena, value.text)), KIND_OBJECT }
-                                     : (struct json){ 0 };
+    return value.kind >= KIND_ARRAY ? (struct json){ slice_of(arena_text(arena, value.text)), value.kind }
+                                    : (struct json){ 0 };
 }
 
 bool plan_read(struct json object, struct plan *plan, struct arena *arena, struct error *error)
@@ -349,8 +355,9 @@ bool plan_read(struct json object, struct plan *plan, struct arena *arena, struc
                            .snapshot = members.snapshot,
                            .user = members.user,
                            .network = members.network };
-    plan->driven = copy_object(scan_get(object, "driven"), arena);
-    plan->sidecar = copy_object(scan_get(object, "sidecar"), arena);
+    plan->services = copy_container(scan_get(object, "bindings"), arena);
+    plan->driven = copy_container(scan_get(object, "driven"), arena);
+    plan->sidecar = copy_container(scan_get(object, "sidecar"), arena);
     return (members.command.kind <= KIND_NULL || plan_read_command(members.command, &plan->command, arena, error)) &&
            plan_read_environment(members.environment, &plan->environment, arena, error) &&
            read_lists(&reader, &members) && (!members.resources.kind || read_resources(&reader, members.resources)) &&

@@ -45,8 +45,9 @@ struct plan {
     const char *network; /* "none" or "host" */
     struct words hosts, skills;
     struct resources resources;
-    struct json driven;  /* For an agent with an adapter: what the broker made of that. No caller can give it. */
-    struct json sidecar; /* The same for a container: {program, repositories, branch}. */
+    struct json driven;   /* For an agent with an adapter: what the broker made of that. No caller can give it. */
+    struct json sidecar;  /* The same for a container: {program, repositories, branch}. */
+    struct json services; /* And for services: a list of bindings, as in services/binding.h. */
     struct workspace_use workspace;
     struct mount mounts[MOUNTS_MAX], volumes[VOLUMES_MAX];
     struct port ports[PORTS_MAX];
@@ -64,6 +65,8 @@ void plan_describe(const struct plan *plan, struct buffer *out);
 /* Gives a sub-agent what it inherits, turns its mounts into the host's paths, and refuses what its parent lacks. */
 bool plan_confine(struct plan *plan, const struct plan *parent, struct error *error);
 
+/* It replaces one of the same name. */
+bool plan_add_secret(struct plan *plan, struct secret secret, struct error *error);
 struct words plan_secret_values(const struct plan *plan, struct arena *arena);
 /* ANTHROPIC_API_KEY gives ANTHROPIC_BASE_URL, as the programs that read the one expect. */
 const char *plan_url_variable(const char *name, struct arena *arena);

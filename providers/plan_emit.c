@@ -46,6 +46,14 @@ static void emit_workspace(const struct workspace_use *use, struct buffer *out)
     emit_close(out, '}');
 }
 
+static void emit_service_names(struct json bindings, struct buffer *out)
+{
+    emit_open(out, "services", '[');
+    SCAN_EACH (binding, bindings)
+        emit_raw(out, NULL, scan_get(binding.value, "name").text);
+    emit_close(out, ']');
+}
+
 void plan_describe(const struct plan *plan, struct buffer *out)
 {
     emit_string_if(out, "image", slice_of(plan->image));
@@ -56,6 +64,8 @@ void plan_describe(const struct plan *plan, struct buffer *out)
         words_emit(plan->hosts, "allowHosts", out);
     if (plan->skills.count)
         words_emit(plan->skills, "skills", out);
+    if (plan->services.kind)
+        emit_service_names(plan->services, out);
     emit_mounts(plan->volumes, plan->volume_count, (const char *[]){ "volumes", "id", "mountPath" }, out);
     emit_resources(&plan->resources, out);
     if (plan->workspace.name)
@@ -96,6 +106,8 @@ void plan_emit(const struct plan *plan, struct buffer *out)
     emit_text(out, "cwd", plan->directory);
     if (plan->driven.kind)
         emit_raw(out, "driven", plan->driven.text);
+    if (plan->services.kind)
+        emit_raw(out, "bindings", plan->services.text);
     if (plan->sidecar.kind)
         emit_raw(out, "sidecar", plan->sidecar.text);
     emit_mounts(plan->mounts, plan->mount_count, (const char *[]){ "mounts", "host", "guest" }, out);

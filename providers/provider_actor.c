@@ -5,6 +5,7 @@
 #include "providers/launch.h"
 #include "providers/operations/operation.h"
 #include "providers/output.h"
+#include "providers/services/jobs.h"
 #include "providers/skills/skills.h"
 #include "providers/sweep.h"
 #include "providers/sync/sync.h"
@@ -152,5 +153,5 @@ static const struct actor_method life_jobs[] = {
     { "provider.settle", run_settle }, { 0 },
 };
 
-const struct actor_kind provider_actor = { "provider", (const struct actor_method *const[]){ life_jobs, transfer_jobs,
-                                                                                             skill_jobs, NULL } };
+const struct actor_kind provider_actor = { "provider", (const struct actor_method *const[]){
+                                                           life_jobs, transfer_jobs, skill_jobs, service_jobs, NULL } };

@@ -3,7 +3,7 @@
  *
  *   store/     git objects, trees and merging; knows nothing of Redis
  *   sync/      between trees and directories, overlays and tar files
- *   exchange/  between trees and a user's repository, or Sandbank's store file
+ *   exchange/  between trees and a user's repository, or Sandbank's store file or db9 database
  *   state/     heads, locks, grants, branches and the log, in Redis
  *   jobs/      the methods
  */

@@ -29,7 +29,7 @@ struct flags {
     const char *name, *description, *branch, *search, *image, *snapshot, *user, *network, *cpus;
     struct number wait, timeout, limit, after, if_version, ttl, lease, attempts, count, restarts, patience;
     struct number memory, processes, idle_timeout;
-    struct words environment, mounts, grants, dependencies, secrets, volumes, skills, hosts, ports;
+    struct words environment, mounts, grants, dependencies, secrets, volumes, skills, services, hosts, ports;
     struct workspace_flags workspace;
     struct agent_flags agent;
 };

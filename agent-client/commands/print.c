@@ -3,7 +3,6 @@
 #include "common/utf8.h"
 
 enum {
-    COLUMNS_MAX = 12,
     CELL_SIZE_MAX = 100,
     DETAIL_SIZE_MAX = 72,
 };
@@ -182,7 +181,7 @@ static size_t width_of(const char *text)
 
 void sheet_print(struct sheet *sheet)
 {
-    size_t widths[COLUMNS_MAX] = { 0 }, count = sheet->column_count, padding = 0;
+    size_t count = sheet->column_count, padding = 0, *widths = arena_zeroed(&sheet->arena, count * sizeof *widths);
     for (size_t index = 0; index < sheet->cells.count; index++)
         widths[index % count] = greater(widths[index % count], width_of(sheet->cells.items[index]));
     for (size_t index = 0; index < sheet->cells.count; index++) {

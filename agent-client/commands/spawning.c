@@ -30,6 +30,7 @@ const struct option_row spawn_options[] = {
     { "mount", "HOST:GUEST[:ro]", OPTION_LIST, FLAG_AT(mounts), "show a directory or file; writable unless :ro" },
     { "volume", "ID:GUEST[:ro]", OPTION_LIST, FLAG_AT(volumes), "attach a volume" },
     { "skill", "NAME", OPTION_LIST, FLAG_AT(skills), "give it a skill from the registry" },
+    { "service", "NAME[:PREFIX]", OPTION_LIST, FLAG_AT(services), "give it a database, as DATABASE_URL and PG*" },
     { "cwd", "DIR", OPTION_TEXT, FLAG_AT(directory), "where the command starts (/workspace)" },
     { "allow-host", "HOST", OPTION_LIST, FLAG_AT(hosts), "let it reach this host through a proxy" },
     { "network", "MODE", OPTION_TEXT, FLAG_AT(network), "none (the default) or host" },
@@ -163,11 +164,16 @@ static bool write_lists(struct writer *writer, struct words command, const struc
         const char *key;
         struct words words;
         bool (*write)(struct writer *writer, const char *text);
-    } lists[] = { { "command", command, write_word },           { "grants", flags->grants, write_word },
-                  { "skills", flags->skills, write_word },      { "allowHosts", flags->hosts, write_word },
-                  { "mounts", flags->mounts, write_mount },     { "volumes", flags->volumes, write_volume },
-                  { "ports", flags->ports, write_port },        { "secrets", flags->secrets, write_secret },
-                  { "env", flags->environment, write_variable } };
+    } lists[] = { { "command", command, write_word },
+                  { "grants", flags->grants, write_word },
+                  { "skills", flags->skills, write_word },
+                  { "allowHosts", flags->hosts, write_word },
+                  { "mounts", flags->mounts, write_mount },
+                  { "volumes", flags->volumes, write_volume },
+                  { "ports", flags->ports, write_port },
+                  { "secrets", flags->secrets, write_secret },
+                  { "env", flags->environment, write_variable },
+                  { "services", flags->services, write_word } };
     for (size_t list = 0; list < COUNT_OF(lists); list++) {
         const char *brackets = lists[list].write == write_variable ? "{}" : "[]";
         if (!lists[list].words.count)

@@ -5,7 +5,7 @@
 
 struct workspace_flags {
     bool recursive, force, missing_ok, executable, patch, revoke, merge;
-    const char *ref, *area, *agent, *lock, *path, *resolution, *git_branch, *message, *repository;
+    const char *ref, *area, *agent, *lock, *path, *resolution, *git_branch, *message, *repository, *service;
     const char *source, *mode; /* For a spawn. */
     struct words readable, writable;
 };

@@ -1,6 +1,7 @@
 #include "broker/cli/a2a_commands.h"
 #include "broker/cli/cli.h"
 #include "broker/cli/projects.h"
+#include "broker/cli/service_commands.h"
 #include "providers/gateway/gateway.h"
 #include "providers/hosted/hosted.h"
 
@@ -13,7 +14,7 @@ static const struct program program = {
     .tables = (const struct command *const[]){ run_commands, task_commands, broker_commands, backup_commands,
                                                top_commands, agent_commands, mail_commands,
                                                context_commands, queue_commands, log_commands, session_commands, invite_commands,
-                                               sandbox_commands, skill_commands, tool_commands,
+                                               sandbox_commands, skill_commands, service_commands, tool_commands,
                                                a2a_commands, workspace_commands, workspace_host_commands, NULL },
     .common_options = OPTIONS(
         { "session", "ID", OPTION_TEXT, FLAG_AT(session), "the session (SHOAL_SESSION)", 's' },

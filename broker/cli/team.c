@@ -29,6 +29,7 @@ static const struct option_row agent_rows[] = {
     ROW("mounts", OPTION_LIST, mounts),
     ROW("volumes", OPTION_LIST, volumes),
     ROW("skills", OPTION_LIST, skills),
+    ROW("services", OPTION_LIST, services),
     ROW("cwd", OPTION_TEXT, directory),
     ROW("allow-hosts", OPTION_LIST, hosts),
     ROW("network", OPTION_TEXT, network),

@@ -161,9 +161,13 @@ static bool run_import(struct invocation *invocation)
 {
     const char *source = operand(invocation, 1);
     struct stat status;
+    if (!source == !invocation->flags.workspace.service)
+        return fail(error_of(invocation), STATUS_INVALID_PARAMS, "give either DIR or FILE, or --service");
     ws_begin(invocation);
-    return (stat(source, &status) == 0 && S_ISDIR(status.st_mode) ? add_host_path(invocation, "directory", source)
-                                                                  : add_file(invocation, source)) &&
+    ws_add_bytes(invocation, "service", invocation->flags.workspace.service);
+    return (!source ||
+            (stat(source, &status) == 0 && S_ISDIR(status.st_mode) ? add_host_path(invocation, "directory", source)
+                                                                   : add_file(invocation, source))) &&
            invoke_with_progress(invocation, "workspace.import") && print_merge(invocation);
 }
 
@@ -172,11 +176,12 @@ static bool run_export(struct invocation *invocation)
     const struct workspace_flags *flags = &invocation->flags.workspace;
     const char *directory = operand(invocation, 1);
     bool is_tar = slice_is(slice_of(directory), "-");
-    if (!directory == !flags->git_branch || (flags->git_branch && flags->path))
+    if (!!directory + !!flags->git_branch + !!flags->service != 1 || (!directory && flags->path))
         return fail(error_of(invocation), STATUS_INVALID_PARAMS,
-                    "give either DIR, with --path if you like, or --git-branch");
+                    "give either DIR, with --path if you like, or --git-branch, or --service");
     ws_begin(invocation);
     ws_add_bytes(invocation, "gitBranch", flags->git_branch);
+    ws_add_bytes(invocation, "service", flags->service);
     ws_add_bytes(invocation, "message", flags->message);
     ws_add_bytes(invocation, "as", is_tar ? "tar" : NULL);
     if ((directory && !is_tar && !add_host_path(invocation, "directory", directory)) ||
@@ -185,10 +190,11 @@ static bool run_export(struct invocation *invocation)
         return false;
     if (is_tar)
         return transfer_download(invocation, result_text(invocation, "transferId"), STDOUT_FILENO);
-    return print_outcome(
-        invocation, directory ? arena_format(&invocation->arena, "wrote %s files", result_text(invocation, "files"))
-                              : arena_format(&invocation->arena, "%s is %.12s in %s", flags->git_branch,
-                                             result_text(invocation, "commit"), result_text(invocation, "repository")));
+    return print_outcome(invocation,
+                         !flags->git_branch
+                             ? arena_format(&invocation->arena, "wrote %s files", result_text(invocation, "files"))
+                             : arena_format(&invocation->arena, "%s is %.12s in %s", flags->git_branch,
+                                            result_text(invocation, "commit"), result_text(invocation, "repository")));
 }
 
 static bool run_merge(struct invocation *invocation)
@@ -252,18 +258,21 @@ static bool run_collect(struct invocation *invocation)
 
 /* clang-format off */
 #define FORCE_OPTION(help) { "force", NULL, OPTION_FLAG, WS_AT(force), help }
-#define MERGE_OPTIONS OPTIONS( \
+#define SERVICE_OPTION(help) { "service", "NAME", OPTION_TEXT, WS_AT(service), help }
+#define MERGE_OPTIONS(...) OPTIONS(__VA_ARGS__ __VA_OPT__(,) \
     { "resolution", "HOW", OPTION_TEXT, WS_AT(resolution), "for a conflict: fail, workspace, sandbox (the incoming side) or keep-both" }, \
     { "lock", "TOKEN", OPTION_TEXT, WS_AT(lock), "the token of a lock that you hold" }, WS_WAIT_OPTION)
 
 const struct command workspace_host_commands[] = {
-    { "ws import", "NAME DIR|FILE", "Take in a directory, a tar file or a Sandbank store", run_import, NEEDS_BROKER, 2, 2, MERGE_OPTIONS },
+    { "ws import", "NAME [DIR|FILE]", "Take in a directory, a tar file or a Sandbank store", run_import, NEEDS_BROKER, 1, 2,
+      MERGE_OPTIONS(SERVICE_OPTION("take the workspace that Sandbank keeps in this db9 service")) },
     { "ws export", "NAME [DIR]", "Write the files to a directory, a tar file (-) or a git branch", run_export, NEEDS_BROKER, 1, 2,
       OPTIONS({ "git-branch", "BRANCH", OPTION_TEXT, WS_AT(git_branch), "make this branch on top of the imported commit" },
               { "message", "TEXT", OPTION_TEXT, WS_AT(message), "the commit's message", 'm' },
               { "repository", "DIR", OPTION_TEXT, WS_AT(repository), "another clone than the imported one" },
-              FORCE_OPTION("replace the branch if it exists"), WS_REF_OPTION, WS_PATH_OPTION) },
-    { "ws merge", "NAME BRANCH", "Merge work that was left on a branch", run_merge, NEEDS_BROKER, 2, 2, MERGE_OPTIONS },
+              SERVICE_OPTION("write to this db9 service, as Sandbank keeps a workspace"),
+              FORCE_OPTION("replace the branch, or the service's files"), WS_REF_OPTION, WS_PATH_OPTION) },
+    { "ws merge", "NAME BRANCH", "Merge work that was left on a branch", run_merge, NEEDS_BROKER, 2, 2, MERGE_OPTIONS() },
     { "ws drop", "NAME BRANCH|CHECKPOINT", "Forget a branch or a checkpoint", run_drop, NEEDS_BROKER, 2, 2,
       OPTIONS(FORCE_OPTION("even a branch whose run has not finished")) },
     { "ws grant", "NAME AGENT", "Give an agent its own areas in a workspace, and more", run_grant, NEEDS_SESSION, 2, 2,

@@ -4,6 +4,7 @@
 #include "broker/actors.h"
 #include "broker/cluster/cluster.h"
 #include "broker/methods/handlers.h"
+#include "broker/methods/services.h"
 #include "broker/methods/spawn_agent.h"
 #include "broker/render.h"
 #include "broker/sandboxes.h"
@@ -33,7 +34,7 @@ struct request {
     struct slice name, restart, session_id;
     const char *provider;
     struct number count, timeout, idle, restarts;
-    struct json grants;
+    struct json grants, services;
 };
 
 static const struct field request_fields[] = {
@@ -45,6 +46,7 @@ static const struct field request_fields[] = {
     { FIELD("restart", FIELD_STRING, struct request, restart) },
     { FIELD("maxRestarts", FIELD_NUMBER, struct request, restarts) },
     { FIELD("grants", FIELD_ARRAY, struct request, grants) },
+    { FIELD("services", FIELD_ARRAY, struct request, services) },
     { FIELD("sessionId", FIELD_STRING, struct request, session_id) },
     { 0 },
 };
@@ -172,7 +174,7 @@ static bool prepare(struct call *call, struct json params, enum purpose purpose,
                                                                           : NULL,
                                                       &plan, call->error);
     if (!provider || (is_sub_agent && !confine(call, provider, &plan, &spawn)) ||
-        !spawn_agent_prepare(call, params, &plan, &spawn))
+        !spawn_bind_services(call, request.services, &plan) || !spawn_agent_prepare(call, params, &plan, &spawn))
         return false;
     describe(call, provider, &plan, &spawn);
     for (uint64_t number = 1; number <= number_or(request.count, 1); number++) {
@@ -257,7 +259,12 @@ static bool report(struct call *call, enum purpose purpose)
 
 static bool spawn_and_wait(struct call *call, enum purpose purpose)
 {
-    if (!actor_check_attached(call->broker, PROVIDER_ACTOR, call->error) || (!call->progress && !start(call, purpose)))
+    if (!actor_check_attached(call->broker, PROVIDER_ACTOR, call->error) ||
+        (!call->progress && !spawn_look_up_services(call)))
+        return false;
+    if (call->waitlist)
+        return true;
+    if (!call->progress && !start(call, purpose))
         return false;
     TABLE_EACH (struct member, member, &call->session->members)
         if (is_of_call(call, member) && member->phase == PHASE_STARTING && member->attempt == 1)

@@ -3,6 +3,7 @@
 
 #include "broker/actors.h"
 #include "broker/methods/rows.h"
+#include "broker/methods/services.h"
 #include "broker/render.h"
 #include "workspace/workspace_actor.h"
 
@@ -39,6 +40,7 @@ static void emit_caller(struct call *call, struct buffer *out)
     if (peer->credential == CREDENTIAL_AGENT) {
         emit_identity(call, peer->room, peer->seat->member, out);
         emit_spawn_grant(member_workspace(peer->seat->member, &call->arena), out);
+        emit_raw(out, "services", member_services(peer->seat->member, &call->arena).text);
     }
     emit_close(out, '}');
 }
@@ -137,6 +139,7 @@ const struct method workspace_methods[] = {
     JOB("delete", OWNER, EDITS),
     JOB("import", OWNER, EDITS),
     JOB("export", OWNER, LOOKS),
+    JOB("bind", OWNER, EDITS),
     JOB("merge", OWNER, EDITS),
     JOB("drop", OWNER, EDITS),
     JOB("gc", OWNER, EDITS),

@@ -17,6 +17,7 @@
 #include "providers/gateway/bound.h"
 #include "providers/gateway/limits.h"
 #include "providers/gateway/route.h"
+#include "providers/services/relay.h"
 
 enum {
     LISTENER = 3,
@@ -74,6 +75,7 @@ static bool read_plan(struct gateway_plan *plan, struct arena *arena, struct err
             return false;
         words_add(&plan->hosts, rule, arena);
     }
+    plan->database = scan_get(document, "database").kind ? scan_text(scan_get(document, "database"), arena) : NULL;
     return read_bindings(scan_get(document, "bindings"), plan, arena, error);
 }
 
@@ -104,7 +106,10 @@ static void *host_guest(void *argument)
     pthread_once(&once, prepare_curl);
     struct admission *admission = argument;
     struct gateway *gateway = admission->gateway;
-    route_requests(&gateway->plan, &gateway->refusals, &admission->guest);
+    if (gateway->plan.database)
+        relay_serve(gateway->plan.database, &admission->guest);
+    else
+        route_requests(&gateway->plan, &gateway->refusals, &admission->guest);
     guest_close(&admission->guest, GATEWAY_SETUP_MS);
     free(admission);
     if (--gateway->connection_count == 0)
@@ -138,7 +143,11 @@ static void admit(struct gateway *gateway)
     if (++gateway->connection_count <= GATEWAY_CONNECTIONS_MAX && start_thread(admission))
         return;
     gateway->connection_count--;
-    guest_refuse(&admission->guest, "503 Service Unavailable", "this sandbox has too many connections open");
+    const struct error crowded = { STATUS_LIMIT_REACHED, "this sandbox has too many connections open" };
+    if (gateway->plan.database)
+        relay_refuse(&admission->guest, &crowded);
+    else
+        guest_refuse(&admission->guest, "503 Service Unavailable", crowded.text);
     guest_close(&admission->guest, 0);
     free(admission);
 }

@@ -20,6 +20,7 @@ struct gateway_plan {
     const char *directory; /* The sandbox's own, on the host: the gateway's working directory. */
     int listener;          /* A listening stream socket, unix or TCP, non-blocking. */
     int lifeline;          /* A pipe's read end; the gateway exits when it reaches its end. */
+    const char *database;  /* If set, the gateway is no proxy, and leads only to the PostgreSQL database at this URL. */
 };
 
 /* Blocks until the gateway runs, detached, so that it outlives the broker. The caller keeps its descriptors. */

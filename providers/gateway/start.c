@@ -12,6 +12,7 @@ static void emit_plan(const struct gateway_plan *plan, struct buffer *out)
     emit_open(out, NULL, '{');
     words_emit(plan->hosts, "hosts", out);
     words_emit(plan->secrets, "secrets", out);
+    emit_string_if(out, "database", slice_of(plan->database));
     emit_open(out, "bindings", '[');
     for (size_t index = 0; index < plan->binding_count; index++) {
         const struct gateway_binding *binding = &plan->bindings[index];

@@ -36,8 +36,8 @@ static bool read_file(const struct capture *capture, struct draft *draft, struct
     struct json encoding = scan_get(file, "encoding");
     bool is_base64 = scan_string_is(encoding, SLICE("base64"));
     if (!name.data || strlen(name.data) != name.size || !data.data ||
-        !(is_base64 || scan_string_is(encoding, SLICE("text"))))
-        return fail(error, STATUS_INVALID_PARAMS, "each file needs a path, data, and the encoding text or base64");
+        !(is_base64 || !encoding.kind || scan_string_is(encoding, SLICE("text"))))
+        return fail(error, STATUS_INVALID_PARAMS, "each file needs a path and data, in the encoding text or base64");
     if (is_base64 && !base64_read(&decoded, data, "data", error))
         return fail_within(error, "%.200s", name.data);
     return add_file(capture, draft, path_normalize(name, &arena), is_base64 ? buffer_slice(&decoded) : data);
@@ -62,6 +62,11 @@ static bool read_files(const struct capture *capture, struct json holder, struct
     }
     return (!lines.size || add_file(capture, &draft, ".sandbank/oplog.jsonl", buffer_slice(&lines))) &&
            draft_get(&draft, "", tree);
+}
+
+bool sandbank_snapshot_read(const struct capture *capture, struct json snapshot, struct item *tree)
+{
+    return read_files(capture, snapshot, (struct json){ 0 }, tree);
 }
 
 bool sandbank_store_read(const struct capture *capture, struct slice text, struct item *tree,

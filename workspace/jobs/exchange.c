@@ -7,6 +7,7 @@
 #include "common/file.h"
 #include "common/spelling.h"
 #include "common/transfer.h"
+#include "workspace/exchange/db9_workspace.h"
 #include "workspace/exchange/project.h"
 #include "workspace/exchange/sandbank_store.h"
 #include "workspace/jobs/jobs.h"
@@ -133,6 +134,33 @@ static bool plan_old_checkpoint(struct workspace *workspace, struct update *upda
     return checkpoint_add(workspace, update, checkpoint->tree, checkpoint->label, false, NULL);
 }
 
+static bool merge_from_sandbank(struct workspace *workspace, struct item tree, const struct buffer *checkpoints,
+                                struct json origin)
+{
+    size_t count = BUFFER_COUNT(checkpoints, struct sandbank_checkpoint);
+    for (size_t index = 0; index < count; index++)
+        if (!workspace_update(workspace, plan_old_checkpoint,
+                              &BUFFER_ITEMS(checkpoints, struct sandbank_checkpoint)[index], 0))
+            return false;
+    emit_number(workspace->result, "checkpoints", count);
+    return merge_import(workspace, tree, origin);
+}
+
+/* A workspace that came from a directory keeps that as its origin, which an export to a git branch needs. */
+static bool import_service(struct workspace *workspace)
+{
+    BUFFER_AUTO struct buffer checkpoints = { 0 };
+    struct fs9 fs9 = { workspace, workspace->inputs.service };
+    struct project project = { 0 };
+    if (!fs9_open(&fs9) || !open_target(workspace))
+        return false;
+    struct capture capture = capture_for(workspace);
+    bool has_directory = scan_get(workspace->head.origin, "directory").kind;
+    return db9_workspace_read(&fs9, &capture, &project.tree, &checkpoints) &&
+           merge_from_sandbank(workspace, project.tree, &checkpoints,
+                               has_directory ? (struct json){ 0 } : origin_of(workspace, &project));
+}
+
 static bool import_store(struct workspace *workspace, int file)
 {
     BUFFER_AUTO struct buffer text = { 0 }, checkpoints = { 0 };
@@ -142,21 +170,16 @@ static bool import_store(struct workspace *workspace, int file)
         return false;
     struct capture capture = capture_for(workspace);
     struct item tree;
-    if (!sandbank_store_read(&capture, buffer_slice(&text), &tree, &checkpoints, workspace->arena))
-        return false;
-    size_t count = BUFFER_COUNT(&checkpoints, struct sandbank_checkpoint);
-    for (size_t index = 0; index < count; index++)
-        if (!workspace_update(workspace, plan_old_checkpoint,
-                              &BUFFER_ITEMS(&checkpoints, struct sandbank_checkpoint)[index], 0))
-            return false;
-    emit_number(workspace->result, "checkpoints", count);
-    return merge_import(workspace, tree, (struct json){ 0 });
+    return sandbank_store_read(&capture, buffer_slice(&text), &tree, &checkpoints, workspace->arena) &&
+           merge_from_sandbank(workspace, tree, &checkpoints, (struct json){ 0 });
 }
 
 static bool run_import(struct workspace *workspace)
 {
     const struct inputs *inputs = &workspace->inputs;
     size_t is_store;
+    if (inputs->service)
+        return import_service(workspace);
     if (!inputs->transfer_id)
         return import_directory(workspace);
     if (!inputs_choose(inputs->as, "as", (const char *const[]){ "tar", "sandbank", NULL }, &is_store, workspace->error))
@@ -228,13 +251,23 @@ static bool export_files(struct workspace *workspace, struct item root)
     return directory_make_shared(directory, workspace->error) && checkout_directory(&checkout, directory);
 }
 
+static bool export_service(struct workspace *workspace, struct item root)
+{
+    struct fs9 fs9 = { workspace, workspace->inputs.service };
+    if (workspace->inputs.git_branch || workspace->inputs.path.kind)
+        return fail(workspace->error, STATUS_INVALID_PARAMS, "service goes with neither gitBranch nor path");
+    return fs9_open(&fs9) && db9_workspace_write(&fs9, root, workspace->inputs.force.value);
+}
+
 static bool run_export(struct workspace *workspace)
 {
     struct item root;
     if (workspace->inputs.dry_run.value && !workspace->inputs.git_branch)
         return fail(workspace->error, STATUS_INVALID_PARAMS, "dryRun goes only with gitBranch");
     if (!ref_resolve(workspace, workspace->inputs.ref, &root) ||
-        !(workspace->inputs.git_branch ? export_branch : export_files)(workspace, root))
+        !(workspace->inputs.service      ? export_service
+          : workspace->inputs.git_branch ? export_branch
+                                         : export_files)(workspace, root))
         return false;
     report_emit(&workspace->report, workspace->result);
     return true;

@@ -14,7 +14,7 @@ enum {
 extern const struct actor_method workspace_reading_jobs[], workspace_editing_jobs[], workspace_query_jobs[],
     workspace_diff_jobs[], workspace_history_jobs[], workspace_log_jobs[], workspace_lock_jobs[],
     workspace_keeping_jobs[], workspace_collecting_jobs[], workspace_exchange_jobs[], workspace_begin_jobs[],
-    workspace_save_jobs[], workspace_live_jobs[];
+    workspace_save_jobs[], workspace_live_jobs[], workspace_binding_jobs[];
 
 /* A list in the result, which is cut at `limit` rows or at a size, with `next` saying where to start again. */
 struct page {
@@ -37,6 +37,9 @@ const char *entry_type(const char *path, struct item item);
 bool entries_list(struct page *page, struct workspace *workspace, const char *key, bool is_recursive);
 /* Adds the log's entries under `key`, and `cursor`. */
 bool log_list(struct workspace *workspace, const char *key, uint64_t *count);
+
+/* Answers a query that has `sql`. */
+bool query_sql(struct workspace *workspace);
 
 /* Makes a transfer for the caller, names it in the result under `key`, and has `write` fill it. */
 bool result_transfer(struct workspace *workspace, const char *key, bool (*write)(void *context, int descriptor),

@@ -169,8 +169,10 @@ static bool run_query(struct workspace *workspace)
     const struct inputs *inputs = &workspace->inputs;
     size_t kind;
     uint64_t count = 0;
-    if (inputs->sql || (inputs->mode && strcmp(inputs->mode, "fts") != 0))
-        return fail(workspace->error, STATUS_UNSUPPORTED, "a workspace has no SQL and no vector search");
+    if (inputs->sql)
+        return query_sql(workspace);
+    if (inputs->mode && strcmp(inputs->mode, "fts") != 0)
+        return fail(workspace->error, STATUS_UNSUPPORTED, "a workspace has no vector search");
     if (!inputs_choose(inputs->kind, "kind", kinds, &kind, workspace->error) || !queries[kind](workspace, &count))
         return false;
     emit_number(workspace->result, "rowCount", count);

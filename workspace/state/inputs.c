@@ -18,7 +18,7 @@ static const struct field fields[] = {
     INPUT("ref", TEXT, ref), INPUT("lock", TEXT, lock), INPUT("action", TEXT, action), INPUT("branch", TEXT, branch),
     INPUT("mode", TEXT, mode), INPUT("resolution", TEXT, resolution), INPUT("as", TEXT, as), INPUT("host", TEXT, host),
     INPUT("gitBranch", TEXT, git_branch), INPUT("message", TEXT, message), INPUT("offer", TEXT, offer),
-    INPUT("sql", TEXT, sql), INPUT("data", STRING, data),
+    INPUT("sql", TEXT, sql), INPUT("service", TEXT, service), INPUT("data", STRING, data),
 
     INPUT("path", ANY, path), INPUT("from", ANY, from), INPUT("to", ANY, to), INPUT("start", ANY, start),
     INPUT("text", ANY, text), INPUT("targetPath", ANY, target), INPUT("payload", ANY, payload),
@@ -29,7 +29,7 @@ static const struct field fields[] = {
 
     INPUT("ifMatch", NUMBER, if_match), INPUT("limit", NUMBER, limit), INPUT("offset", NUMBER, offset),
     INPUT("length", NUMBER, length), INPUT("after", NUMBER, after), INPUT("startLine", NUMBER, start_line),
-    INPUT("wait", NUMBER, wait), INPUT("ttlMs", NUMBER, ttl),
+    INPUT("wait", NUMBER, wait), INPUT("ttlMs", NUMBER, ttl), INPUT("timeoutMs", NUMBER, timeout),
 
     INPUT("recursive", FLAG, recursive), INPUT("missingOk", FLAG, missing_ok), INPUT("overwrite", FLAG, overwrite),
     INPUT("executable", FLAG, executable), INPUT("patch", FLAG, patch), INPUT("force", FLAG, force),

@@ -6,11 +6,12 @@
 struct inputs {
     const char *workspace, *area, *agent, *op, *type, *encoding, *transfer_id, *progress_id, *kind, *label, *ref;
     const char *lock, *action, *branch, *mode, *resolution, *as, *host, *git_branch, *message, *offer, *sql;
+    const char *service;
     struct slice data;
     struct json path, from, to, start, text, target, payload, metadata, operations, read, write;
     struct json directory, upper, file, repository, injected, removed, conflict_root;
     struct number if_match, recursive, missing_ok, overwrite, executable, limit, offset, length, after, start_line;
-    struct number wait, ttl, patch, force, dry_run, revoke, git, merge, partial, delete_missing, automatic;
+    struct number wait, ttl, timeout, patch, force, dry_run, revoke, git, merge, partial, delete_missing, automatic;
 };
 
 bool inputs_read(struct json object, struct inputs *inputs, struct arena *arena, struct error *error);

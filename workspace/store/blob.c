@@ -225,6 +225,15 @@ bool blob_read(struct blob *blob, uint64_t offset, char *out, size_t size)
     return true;
 }
 
+bool blob_read_all(struct objects *objects, const git_oid *id, struct buffer *out)
+{
+    BLOB_AUTO struct blob blob = { 0 };
+    if (!blob_open(&blob, objects, id) || !blob_read(&blob, 0, buffer_reserve(out, blob.size), blob.size))
+        return false;
+    out->size += blob.size;
+    return true;
+}
+
 bool blob_pour(struct blob *blob, bool (*take)(void *context, struct slice piece, struct error *error), void *context)
 {
     if (blob->content.data)

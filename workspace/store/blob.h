@@ -39,6 +39,8 @@ bool blob_size(struct objects *objects, const git_oid *id, uint64_t *size);
 bool blob_open(struct blob *blob, struct objects *objects, const git_oid *id);
 void blob_close(struct blob *blob);
 bool blob_read(struct blob *blob, uint64_t offset, char *out, size_t size);
+/* Appends all of it, for a caller that knows it to fit in memory. */
+bool blob_read_all(struct objects *objects, const git_oid *id, struct buffer *out);
 /* Hands all of it to `take`, piece by piece. `take` sets the error if it fails. */
 bool blob_pour(struct blob *blob, bool (*take)(void *context, struct slice piece, struct error *error), void *context);
 bool blob_write_to(struct blob *blob, int descriptor);
