@@ -4,6 +4,7 @@
  */
 #include "broker/backup/backup.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <time.h>
@@ -37,6 +38,16 @@ static bool hold_lock(struct backup *backup, const char *path)
     return lock >= 0;
 }
 
+/* Not by host_lock, which would leave a file in place of one that has just been deleted. */
+static bool hold_workspace(struct backup *backup, DIR *homes, const char *name)
+{
+    int lock = openat(dirfd(homes), name, O_RDONLY | O_CLOEXEC);
+    if (lock >= 0)
+        BUFFER_PUSH(&backup->locks, lock);
+    return (lock < 0 ? errno == ENOENT : flock(lock, LOCK_SH) == 0) ||
+           fail_errno(backup->error, "cannot lock workspace %s", name);
+}
+
 /* These are the locks that changing a skill, and making, deleting or collecting a workspace, take exclusively. */
 static bool hold_off_deletions(struct backup *backup)
 {
@@ -46,7 +57,7 @@ static bool hold_off_deletions(struct backup *backup)
         return false;
     LISTING_AUTO DIR *homes = listing_open(AT_FDCWD, arena_format(backup->arena, "%s/workspaces", content));
     for (const char *name; (name = listing_next(homes));)
-        if (!hold_lock(backup, arena_format(backup->arena, "%s/workspaces/%s", content, name)))
+        if (!hold_workspace(backup, homes, name))
             return false;
     return true;
 }

@@ -59,8 +59,10 @@ static bool unpack(struct restore *restore, int archive)
     bool is_whole = sink->finish(sink, stream_archive(archive, &checksum.sink, error), error);
     checksum_end(&checksum);
     buffer_fini(&tally.skipped);
-    if (!is_whole)
+    if (!is_whole) {
+        error->status = STATUS_FAILED; /* A bad archive is no misuse of the command. */
         return false;
+    }
     BUFFER_AUTO struct buffer stated = { 0 };
     restore->manifest = file_read_json(path_aside(restore, MANIFEST_FILE), restore->arena);
     uint64_t format = scan_number(scan_get(restore->manifest, "format"));

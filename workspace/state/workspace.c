@@ -69,26 +69,14 @@ static bool enrol(struct workspace *workspace, struct state_entry *entry)
            look_up(workspace, workspace->name, entry);
 }
 
-/* Homes come and go under this lock, which a backup holds off. */
-static int lock_homes(struct workspace *workspace)
-{
-    return host_lock(arena_format(workspace->arena, "%s/workspaces.lock", workspace->job->data_dir), LOCK_EX,
-                     workspace->error);
-}
-
-static bool remove_home(struct workspace *workspace)
-{
-    DESCRIPTOR_AUTO int lock = lock_homes(workspace);
-    return lock >= 0 && tree_remove(workspace->home, workspace->error);
-}
-
 /* Only an unused workspace gets a new home: any other would seem whole until its first file was read. */
 static bool make_home(struct workspace *workspace)
 {
     struct state_entry head;
     if (objects_exist_in(workspace->home))
         return true;
-    DESCRIPTOR_AUTO int lock = lock_homes(workspace);
+    DESCRIPTOR_AUTO int lock = host_lock(arena_format(workspace->arena, "%s/workspaces.lock", workspace->job->data_dir),
+                                         LOCK_EX, workspace->error);
     if (lock < 0 || !state_get(workspace->job, workspace->space, SLICE("head"), &head))
         return false;
     if (objects_exist_in(workspace->home))
@@ -151,7 +139,7 @@ bool workspace_delete(struct workspace *workspace, const char *name, bool is_beg
     if (!is_begun &&
         !state_set(workspace->job, REGISTRY_SPACE, slice_of(name), slice_of(record), IF_VERSION(entry.version)))
         return false;
-    return state_drop(workspace->job, workspace->space) && remove_home(workspace) &&
+    return state_drop(workspace->job, workspace->space) && tree_remove(workspace->home, workspace->error) &&
            (state_delete(workspace->job, REGISTRY_SPACE, slice_of(name), IF_VERSION(entry.version + !is_begun)) ||
             workspace->error->status == STATUS_VERSION_CONFLICT);
 }
