@@ -31,14 +31,23 @@ static void take_option(const PQconninfoOption *option, struct dsn *dsn, struct 
     WORDS_ADD(&dsn->settings, arena, arena_text(arena, slice_of(option->keyword)), value);
 }
 
+/* With a bare '@' or '/' in it, part of a password would be taken for the host: looked up, and quoted in an error. */
+static bool is_unambiguous_url(const char *text)
+{
+    struct slice url = slice_of(text);
+    if (url.size > URL_SIZE_MAX ||
+        !(slice_starts_with(url, SLICE("postgresql://")) || slice_starts_with(url, SLICE("postgres://"))))
+        return false;
+    const char *start = strstr(text, "//") + 2, *sign = strrchr(start, '@');
+    return !sign || sign == start + strcspn(start, "@/");
+}
+
 bool dsn_read(const char *url, struct dsn *dsn, struct arena *arena, struct error *error)
 {
     *dsn = (struct dsn){ .port = "5432" };
-    struct slice text = slice_trimmed(utf8_skip_mark(slice_of(url)));
-    bool is_url = slice_starts_with(text, SLICE("postgresql://")) || slice_starts_with(text, SLICE("postgres://"));
+    const char *text = arena_text(arena, slice_trimmed(utf8_skip_mark(slice_of(url ?: ""))));
     /* libpq's own complaint would quote the password. */
-    PQconninfoOption *options =
-        is_url && text.size <= URL_SIZE_MAX ? PQconninfoParse(arena_text(arena, text), NULL) : NULL;
+    PQconninfoOption *options = is_unambiguous_url(text) ? PQconninfoParse(text, NULL) : NULL;
     bool is_valid = options;
     for (const PQconninfoOption *option = options; option && option->keyword; option++) {
         is_valid = is_valid && utf8_is_valid(slice_of(option->val));
@@ -47,9 +56,7 @@ bool dsn_read(const char *url, struct dsn *dsn, struct arena *arena, struct erro
     }
     PQconninfoFree(options);
     dsn->database = dsn->database ?: dsn->user;
-    /* An '@' left in a password would put the rest of that in the host's name, and from there in an error. */
-    return (is_valid && dsn->host && dsn->user && !strchr(dsn->host, '@') &&
-            !dsn->port[strspn(dsn->port, "0123456789,")]) ||
+    return (is_valid && dsn->host && dsn->user && !dsn->port[strspn(dsn->port, "0123456789,")]) ||
            fail(error, STATUS_INVALID_PARAMS,
                 "the URL must be like postgresql://USER:PASSWORD@HOST:PORT/DATABASE?sslmode=MODE, of at most %d bytes, "
                 "with only parameters that psql knows, and with %%XX for punctuation in the password",

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote
 
 from clients import Refused
+from cluster_case import await_roster, new_broker
 from harness import SHOAL, eventually
 from service_case import PASSWORD, PSQL, ServiceCase
 from standins.e2b import E2B
@@ -38,7 +39,7 @@ class Db9Services(ServiceCase):
         faults = [{"status": 502, "after": True}, {"drop": True, "after": True}, {"cut": True}, {"body": b"<html>"}]
         for count, fault in enumerate([*faults, {"status": 429, "retry_after": 0}], 1):
             met = self.db9.inject(CREATE, **fault)
-            self.db9.inject(r"GET /customer/databases/", status=503, retry_after=0)
+            self.db9.inject(r"GET /customer/databases$", status=503, retry_after=0)
             self.assertEqual(self.call("service.create", name=f"d{count}")["state"], "ready", fault)
             self.assertEqual((self.db9.created, met.times), (count, 0), fault)
 
@@ -226,6 +227,20 @@ class UrlServices(ServiceCase):
         agent = {"services": ["main"], "count": 2, "command": f"{PSQL} -c 'INSERT INTO t VALUES (1)'"}
         self.shoal("run", self.write("team.yaml", json.dumps({"agents": {"writer": agent}})))
         self.assertEqual(self.sql("TABLE t")["rowCount"], 2)
+
+    def test_every_broker_of_a_cluster_has_the_service(self):
+        redis = self.operator_redis()
+        first, second = brokers = [new_broker(self.directory, name, redis.url) for name in ("first", "second")]
+        for broker in brokers:
+            self.addCleanup(broker.dispose)
+            broker.start()
+        await_roster(*brokers)
+        first.call("service.add", {"name": "main", "url": self.new_url()}, session=None, protocol=2)
+        second.call("session.create", {"sessionId": "s"}, protocol=2)
+        self.environment = {**first.environment, "SHOAL_SESSION": "s"}
+        self.shoal("spawn", "a", "--service", "main", "--", *PSQL.split(), "-c", "SELECT current_database()")
+        self.shoal("wait", "a")
+        self.assertEqual(self.shoal("logs", "a").stdout, self.database + "\n")
 
     def test_a_hosted_sandbox_connects_directly(self):
         self.start(self.enterContext(E2B(host_ports=[self.postgres.port])).environment)
