@@ -34,7 +34,7 @@ enum shoal_send_flag {
 
 /* A NULL field is read from the variable named beside it, or else from its SANDBANK_* twin. */
 struct shoal_options {
-    const char *url;     /* SHOAL_URL: http://HOST:PORT, ws://HOST:PORT or unix://PATH */
+    const char *url;     /* SHOAL_URL: http://HOST:PORT, ws://HOST:PORT or unix://PATH; or a list, with commas */
     const char *session; /* SHOAL_SESSION */
     const char *agent;   /* SHOAL_AGENT; with none, the client is the orchestrator. */
     const char *token;   /* SHOAL_TOKEN */

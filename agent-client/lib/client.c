@@ -18,6 +18,8 @@ enum {
     WAIT_AT_ONCE_MS = 25000,
     /* How long past the end of a wait its reply may take. */
     REPLY_GRACE_MS = 5000,
+    /* Given a list of URLs: a silent broker is pinged after this long, and left after as long again. */
+    DOUBT_MS = 2000,
 };
 
 bool client_options_complete(struct client_options *options, struct arena *arena, struct error *error)
@@ -39,6 +41,17 @@ bool client_options_complete(struct client_options *options, struct arena *arena
     return !missing || fail(error, STATUS_INVALID_PARAMS, "Missing %s", missing);
 }
 
+/* Moves on to the list's next URL. A socket's path may have commas, so it ends the list. */
+static bool turn_to_next(struct client *client)
+{
+    char url[sizeof client->endpoint.path + sizeof "unix://"];
+    struct slice rest = slice_trimmed(client->untried.size ? client->untried : slice_of(client->options.url));
+    struct slice next = slice_split(&rest, slice_starts_with(rest, SLICE("unix:")) ? '\0' : ',');
+    *slice_put(url, slice_head(slice_trimmed(next), sizeof url - 1)) = '\0';
+    client->untried = rest;
+    return endpoint_parse(url, &client->endpoint, &client->error);
+}
+
 bool client_init(struct client *client, const struct client_options *options)
 {
     *client = (struct client){ .options = *options, .wire = NO_WIRE, .interrupt = -1 };
@@ -47,7 +60,12 @@ bool client_init(struct client *client, const struct client_options *options)
     for (size_t index = 0; index < COUNT_OF(texts); index++)
         if (*texts[index] && !(*texts[index] = arena_text(&client->arena, slice_of(*texts[index]))))
             return fail(&client->error, STATUS_NO_MEMORY, "out of memory");
-    return endpoint_parse(options->url, &client->endpoint, &client->error);
+    do {
+        if (!turn_to_next(client))
+            return false;
+        client->has_choice |= client->untried.size > 0;
+    } while (client->untried.size);
+    return true;
 }
 
 void client_fini(struct client *client)
@@ -141,8 +159,27 @@ static void take_message(struct client *client, struct slice text)
     }
 }
 
+static void trust_for_now(struct client *client)
+{
+    client->is_doubted = false;
+    client->retry_ms = client->has_choice ? clock_steady_ms() + DOUBT_MS : 0;
+}
+
+static void doubt(struct client *client)
+{
+    if (client->is_doubted) {
+        error_set(&client->error, STATUS_UNAVAILABLE, "it does not answer");
+        lose_connection(client);
+        return;
+    }
+    trust_for_now(client);
+    client->is_doubted = true;
+    wire_ping(&client->wire);
+}
+
 static void take_input(struct client *client)
 {
+    trust_for_now(client);
     bool is_open = wire_read(&client->wire, &client->error);
     struct slice text;
     for (enum wire_event event;
@@ -171,6 +208,8 @@ bool client_step(struct client *client, uint64_t until_ms)
     if (!was_up && clock_steady_ms() >= client->retry_ms) {
         was_up = true;
         client->state = CLIENT_CONNECTING;
+        turn_to_next(client);
+        trust_for_now(client);
         if (!wire_open(&client->wire, &client->endpoint, &client->error))
             lose_connection(client);
     }
@@ -179,11 +218,13 @@ bool client_step(struct client *client, uint64_t until_ms)
         return true;
     struct pollfd watched[] = { { client->wire.socket, POLLIN | (client->wire.output.size ? POLLOUT : 0), 0 },
                                 { client->interrupt, POLLIN, 0 } };
-    poll(watched, COUNT_OF(watched), clock_left_ms(client->state ? until_ms : lesser(until_ms, client->retry_ms)));
+    poll(watched, COUNT_OF(watched), clock_left_ms(lesser(until_ms, client->retry_ms ?: CLOCK_NEVER)));
     if (watched[1].revents)
         return fail(&client->error, STATUS_INTERRUPTED, "interrupted");
     if (watched[0].revents & ~POLLOUT)
         take_input(client);
+    else if (client->state && client->has_choice && clock_steady_ms() >= client->retry_ms)
+        doubt(client);
     write_output(client);
     return !client->is_refused;
 }
@@ -194,7 +235,7 @@ static bool connect_by(struct client *client, uint64_t deadline_ms, bool waits_f
         if (!client_step(client, deadline_ms))
             return false;
         bool is_store = client->error.status == STATUS_STORE_UNAVAILABLE;
-        if (!client->state &&
+        if (!client->state && !client->untried.size &&
             (is_store ? !waits_for_store : !client->connection_count && !client->options.waits_for_first))
             return false;
         if (client->state != CLIENT_READY && clock_steady_ms() >= deadline_ms)

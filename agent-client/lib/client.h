@@ -5,7 +5,7 @@
 #include "common/rpc.h"
 
 struct client_options {
-    const char *url, *session, *agent, *token; /* The middle two may be NULL. */
+    const char *url, *session, *agent, *token; /* The middle two may be NULL. The first may be a list. */
     uint64_t patience_ms;                      /* How long a call keeps trying while the broker is away. */
     uint64_t waiting_patience_ms;              /* The same for a call that waits anyway, if that is longer. */
     bool waits_for_first;                      /* Otherwise a broker that was never reached is an error at once. */
@@ -15,7 +15,8 @@ struct client_options {
 struct client {
     struct client_options options;
     struct arena arena;
-    struct endpoint endpoint;
+    struct endpoint endpoint; /* Of the URL that was tried last. */
+    struct slice untried;     /* The rest of the list. */
     struct wire wire;
     enum {
         CLIENT_DOWN,
@@ -23,10 +24,11 @@ struct client {
         CLIENT_READY
     } state;
     uint64_t connection_count; /* That have been ready. */
+    /* When to connect; or on a connection, when to doubt it: 0 unless there is another broker to turn to. */
     uint64_t retry_ms, backoff_ms;
     uint64_t last_id, awaited_id, request_bytes_max;
     int interrupt; /* If not -1, a descriptor that ends any wait by becoming readable. */
-    bool wants_pushes, is_refused;
+    bool wants_pushes, is_refused, has_choice, is_doubted;
     struct buffer reply;
     struct buffer inbox; /* Pushed messages, each as JSON and a NUL. */
     size_t inbox_taken;

@@ -31,7 +31,7 @@ static void arm(struct shoal *shoal)
     struct epoll_event events = { .events = EPOLLIN | (client->wire.output.size ? EPOLLOUT : 0) };
     if (client->state && epoll_ctl(shoal->poller, EPOLL_CTL_MOD, client->wire.socket, &events) < 0)
         epoll_ctl(shoal->poller, EPOLL_CTL_ADD, client->wire.socket, &events);
-    uint64_t due_ms = client->inbox.size ? 1 : client->state ? 0 : greater(client->retry_ms, 1);
+    uint64_t due_ms = client->inbox.size ? 1 : greater(client->retry_ms, !client->state);
     struct itimerspec due = { .it_value = { (time_t)(due_ms / 1000), (long)(due_ms % 1000) * 1000000 } };
     timerfd_settime(shoal->timer, TFD_TIMER_ABSTIME, &due, NULL);
 }

@@ -98,6 +98,12 @@ void wire_queue(struct wire *wire, struct slice text)
     queue_frame(wire, OPCODE_TEXT, text);
 }
 
+void wire_ping(struct wire *wire)
+{
+    if (wire->is_upgraded)
+        queue_frame(wire, OPCODE_PING, NO_SLICE);
+}
+
 bool wire_write(struct wire *wire, struct error *error)
 {
     if (wire->output.failed)

@@ -35,6 +35,8 @@ bool wire_open(struct wire *wire, const struct endpoint *endpoint, struct error 
 /* Safe to repeat. */
 void wire_close(struct wire *wire);
 void wire_queue(struct wire *wire, struct slice text);
+/* Does nothing before the upgrade. The answer is input, but no event. */
+void wire_ping(struct wire *wire);
 /* Each moves what it can without blocking. */
 bool wire_write(struct wire *wire, struct error *error);
 bool wire_read(struct wire *wire, struct error *error);

@@ -31,7 +31,8 @@ static bool is_local(const char *url)
     struct endpoint endpoint;
     struct address address;
     struct error ignored;
-    return endpoint_parse(url, &endpoint, &ignored) &&
+    bool is_list = strchr(url, ',') && strncmp(url, "unix:", strlen("unix:")) != 0;
+    return !is_list && endpoint_parse(url, &endpoint, &ignored) &&
            (!endpoint.where.host[0] ||
             (address_resolve(&endpoint.where, &address, &ignored) && address_is_loopback(&address)));
 }

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from agentbox_case import SCRIPTED_CLAUDE
 from client_case import ClientCase
-from harness import ROOT
+from harness import ROOT, own_address
 
 HERE = Path(__file__).resolve().parent
 
@@ -25,7 +25,9 @@ class TypeScript(ClientCase):
 
     def run_scenarios(self, node, app):
         relay = self.lose_replies("message.send", "message.recv", "context.set")
-        self.run_script(node, shutil.copy(HERE / "typescript_client.js", app), RELAY_URL=relay)
+        # Every agent first meets a URL where nothing listens.
+        urls = "http://{}:{}, unix://{}".format(*own_address(), self.broker.data / "run/broker.sock")
+        self.run_script(node, shutil.copy(HERE / "typescript_client.js", app), RELAY_URL=relay, DIRECT_URL=urls)
 
     def run_agentbox_scenarios(self, node, app):
         self.write_program("bin/claude", SCRIPTED_CLAUDE)

@@ -1,10 +1,25 @@
 """Several brokers on one Redis."""
 
+import json
 import signal
 
+from clients import Refused
 from harness import Broker, Case, eventually
 
 MASTER_KEY = {"SHOAL_MASTER_KEY": "5e" * 32}
+
+
+def patiently(function, *arguments, **keywords):
+    """As a client would: it tries again while the store is unavailable."""
+
+    def attempt():
+        try:
+            return [function(*arguments, **keywords)]
+        except Refused as refused:
+            if refused.reason != "store_unavailable":
+                raise
+
+    return eventually(attempt)[0]
 
 
 def status_of(broker):
@@ -41,5 +56,11 @@ class ClusterCase(Case):
     def owner_of(self, session):
         return self.redis.command("get", f"shoal:default:{{{session}}}:owner").split(" ")[0]
 
-    def use(self, broker):
+    def reserve(self, session, broker):
+        """So that the session is made there, whichever broker is asked."""
+        node = status_of(broker)["node"]
+        term = json.loads(self.redis.command("get", "shoal:default:brokers"))["brokers"][node]["term"]
+        self.redis.command("set", f"shoal:default:{{{session}}}:owner", f"{node} {term}")
+
+    def aim_commands_at(self, broker):
         self.broker, self.environment = broker, {**broker.environment, "SHOAL_SESSION": "s"}

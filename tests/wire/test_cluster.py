@@ -6,27 +6,15 @@ import json
 import shutil
 import signal
 import ssl
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 from clients import PATIENCE, Closed, Refused, connect, frame, http_request, payloads, request
-from cluster_case import ClusterCase, await_roster, new_broker, status_of
-from harness import KEY, eventually
+from cluster_case import ClusterCase, await_roster, new_broker, patiently, status_of
+from harness import AGENT, KEY, ROOT, eventually
 from mcp_messages import text_of, tool_request
 
 SHORT_LEASE = "--lease", "1500ms"
-
-
-def patiently(function, *arguments, **keywords):
-    """As a client would: it tries again while the store is unavailable."""
-
-    def attempt():
-        try:
-            return [function(*arguments, **keywords)]
-        except Refused as refused:
-            if refused.reason != "store_unavailable":
-                raise
-
-    return eventually(attempt)[0]
 
 
 class Sharing(ClusterCase):
@@ -138,7 +126,7 @@ class Moving(ClusterCase):
         await_roster(home.start(), heir)
         self.assertEqual(lead.call("sandbox.gc")["removed"] + home.call("sandbox.gc", protocol=2)["removed"], [])
         self.assertEqual(base64.b64decode(lead.call("sandbox.logs", name="w")["pieces"][0]["data"]), b"begun\n")
-        self.use(heir)
+        self.aim_commands_at(heir)
         self.assertEqual(self.shoal("exec", "w", "--", "echo", "inside").stdout, "inside\n")
         lead.send("w")
         self.assertEqual(lead.call("session.wait", names=["w"])["completions"][0]["exitCode"], 3)
@@ -182,3 +170,24 @@ class Moving(ClusterCase):
         self.redis.start()
         patiently(other.join).send("a")
         self.assertEqual(self.owner_of("s"), status_of(owner)["node"])
+
+
+class Lists(ClusterCase):
+    def test_clients_go_down_a_list_of_urls(self):
+        gone, first, second = self.cluster(3)
+        gone.stop()
+        lead = second.team("a")
+        environment = {**second.agent_environment("a"), "SHOAL_API_KEY": KEY}
+        environment.update(SHOAL_URL=f"{gone.url}, {first.url},unix://{second.data}/run/broker.sock")
+        environment.update(PYTHONPATH=ROOT / "agent-client/python", PYTHONDONTWRITEBYTECODE="1")
+        self.shoal("send", "a", "t", "1", env=environment)
+        self.execute(sys.executable, "-c", "import shoal; shoal.Agent().send('orchestrator', 't', 2)", env=environment)
+        self.assertEqual(lead.notification()["from"], "a")
+        self.execute(AGENT, "recv", env=environment)
+        waiter = self.launch(AGENT, "recv", "--wait", "60", env=environment)
+        eventually(lambda: lead.call("session.get")["agents"][0]["connected"])
+        first.stop()
+        lead.send("a", "after all")
+        self.assertIn("after all", self.conclude(waiter).stdout)
+        for url, code, words in [(f"{gone.url},{first.url}", 1, "cannot reach"), (f"{second.url},x", 2, "not a URL")]:
+            self.assertIn(words, self.shoal("status", env={**environment, "SHOAL_URL": url}, code=code).stderr)

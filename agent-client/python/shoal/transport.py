@@ -53,6 +53,23 @@ def _parse_address(url: str) -> str | tuple[str, int]:
     raise ShoalError("invalid_params", f"'{url}' is not a URL such as http://127.0.0.1:7462 or unix:///path")
 
 
+def _split_urls(urls: str) -> list[str]:
+    """A socket's path may have commas, so it ends the list."""
+    first, _, rest = (urls.strip(), "", "") if urls.lstrip().startswith("unix:") else urls.partition(",")
+    return [first.strip(), *(_split_urls(rest) if rest.strip() else [])]
+
+
+def _connect(address: str | tuple[str, int]) -> socket.socket:
+    if isinstance(address, tuple):
+        return socket.create_connection(address, ANSWER_SECONDS)
+    with contextlib.ExitStack() as on_failure:
+        opened = on_failure.enter_context(socket.socket(socket.AF_UNIX))
+        opened.settimeout(ANSWER_SECONDS)
+        opened.connect(address)
+        on_failure.pop_all()
+    return opened
+
+
 def _wait_key(method: str) -> str:
     return "timeoutMs" if method == "session.wait" else "wait"
 
@@ -73,9 +90,9 @@ class Transport:
     ) -> None:
         """Without `expects_broker`, a broker that has never answered is not waited for: the URL is probably wrong."""
         self.url, self.patience, self.expects_broker = url, patience, expects_broker
-        self._address = _parse_address(url)
+        self._urls, self._current = _split_urls(url), 0
+        self._addresses = [_parse_address(each) for each in self._urls]
         headers = {"X-Shoal-Protocol": "2", "X-Auth-Token": token, "X-Session-Id": session, "X-Sandbox-Name": name}
-        headers.update({"Host": "localhost" if url.startswith("unix:") else urlsplit(url).netloc})
         headers.update({"Content-Type": "application/json", "Connection": "close"})
         # http.client writes a byte for each character, and the broker reads UTF-8.
         self._headers = {key: value.encode().decode("latin-1") for key, value in headers.items() if value}
@@ -85,19 +102,20 @@ class Transport:
         given = {key: value for key, value in params.items() if value is not None}
         if KEYED.fullmatch(method):
             given["key"] = given.get("key") or uuid.uuid4().hex
-        give_up, pause = math.inf, PAUSE_FIRST_SECONDS
+        give_up, pause, untried = math.inf, PAUSE_FIRST_SECONDS, len(self._urls)
         while True:
-            started = time.monotonic()
+            started, index, untried = time.monotonic(), self._current, untried - 1
             if until is not None:
                 given[_wait_key(method)] = math.ceil(1000 * min(max(until - started, 0), WAIT_AT_ONCE_SECONDS))
             try:
-                return _result_of(self._exchange(method, given))
+                return _result_of(self._exchange(index, method, given))
             except Interruption as interruption:
+                self._current = (index + 1) % len(self._urls)
                 # A wait that the broker held for a while shows that the last outage had ended.
                 if interruption.was_cut and time.monotonic() - started > PAUSE_MAX_SECONDS:
                     give_up = math.inf
                 give_up = min(give_up, time.monotonic() + self.patience)
-                self._check_retry(method, interruption, give_up)
+                self._check_retry(method, interruption, give_up, has_untried=untried > 0)
             # With jitter, so that a thousand agents do not all return in the same instant.
             time.sleep(pause * random.uniform(0.5, 1))
             pause = min(2 * pause, PAUSE_MAX_SECONDS)
@@ -112,40 +130,31 @@ class Transport:
             if "cursor" in result:
                 params = {**params, "after": result["cursor"]}
 
-    def _check_retry(self, method: str, interruption: Interruption, give_up: float) -> None:
+    def _check_retry(self, method: str, interruption: Interruption, give_up: float, *, has_untried: bool) -> None:
         error = interruption.error
         if interruption.is_in_doubt and not (KEYED.fullmatch(method) or REPEATABLE.fullmatch(method)):
             raise ShoalError("outcome_unknown", f"{method} may or may not have been done: {error.message}") from None
-        if not self.expects_broker or time.monotonic() >= give_up:
+        if not has_untried and (not self.expects_broker or time.monotonic() >= give_up):
             raise error from None
 
-    def _connect(self) -> socket.socket:
-        if isinstance(self._address, tuple):
-            return socket.create_connection(self._address, ANSWER_SECONDS)
-        with contextlib.ExitStack() as on_failure:
-            opened = on_failure.enter_context(socket.socket(socket.AF_UNIX))
-            opened.settimeout(ANSWER_SECONDS)
-            opened.connect(self._address)
-            on_failure.pop_all()
-        return opened
-
-    def _exchange(self, method: str, params: dict[str, Any]) -> dict[str, Any]:
+    def _exchange(self, index: int, method: str, params: dict[str, Any]) -> dict[str, Any]:
         request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
         body = json.dumps(request, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode()
         waited = params.get(_wait_key(method), 30000 if method == "session.wait" else 0) / 1000
-        is_connected = False
+        url, is_connected = self._urls[index], False
+        headers = {**self._headers, "Host": "localhost" if url.startswith("unix:") else urlsplit(url).netloc}
         try:
             with contextlib.closing(http.client.HTTPConnection("localhost")) as connection:
-                connection.sock = self._connect()
+                connection.sock = _connect(self._addresses[index])
                 is_connected = self.expects_broker = True
                 connection.sock.settimeout(waited + (SLOW_SECONDS if SLOW.fullmatch(method) else ANSWER_SECONDS))
                 # The broker may refuse a request that is too large before it has all been written.
                 with contextlib.suppress(ConnectionError):
-                    connection.request("POST", "/rpc", body, self._headers)
+                    connection.request("POST", "/rpc", body, headers)
                 response = connection.getresponse()
                 return self._parse_reply(response.status, response.read())
         except (OSError, http.client.HTTPException) as cause:
-            error = ShoalError("unavailable", f"cannot reach the broker at {self.url}: {cause}")
+            error = ShoalError("unavailable", f"cannot reach the broker at {url}: {cause}")
             was_cut = is_connected and isinstance(cause, ConnectionError)
             raise Interruption(error, is_in_doubt=is_connected, was_cut=was_cut) from None
 

@@ -71,6 +71,11 @@ function parseAddress(url: string): RequestOptions {
   throw new ShoalError("invalid_params", `'${url}' is not a URL such as http://127.0.0.1:7462 or unix:///path`);
 }
 
+/** A socket's path may have commas, so it ends the list. */
+function splitUrls(urls: string): string[] {
+  return (urls.match(/\s*unix:.*|[^,]+/gs) ?? [urls]).map((url) => url.trim());
+}
+
 function headersOf({ token, session, name }: Settings): Record<string, string> {
   const headers: Record<string, string> = { "X-Shoal-Protocol": "2", "Content-Type": "application/json" };
   for (const [key, value] of Object.entries({ "X-Auth-Token": token, "X-Session-Id": session, "X-Sandbox-Name": name }))
@@ -88,12 +93,14 @@ function silenceAllowedMs(method: string, params: Params): number {
 
 export class Transport {
   readonly #settings: Settings;
-  readonly #target: RequestOptions;
+  readonly #targets: RequestOptions[];
+  #current = 0;
 
   constructor(settings: Settings) {
     this.#settings = { ...settings };
     const headers = headersOf(settings);
-    this.#target = { ...parseAddress(settings.url), method: "POST", path: "/rpc", headers, agent: false };
+    const common = { method: "POST", path: "/rpc", headers, agent: false };
+    this.#targets = splitUrls(settings.url).map((url) => ({ ...parseAddress(url), ...common }));
   }
 
   /** With `until`, a time of `performance.now`, each attempt asks the broker to wait for the time that is left. */
@@ -101,19 +108,22 @@ export class Transport {
     // A copy in depth, since the caller may change a payload while it waits to be sent again.
     const given = JSON.parse(JSON.stringify(params)) as Params;
     if (KEYED.test(method) && !given.key) given.key = randomUUID();
+    let untried = this.#targets.length;
     for (let giveUp = Infinity, pauseMs = PAUSE_FIRST_MS; ; pauseMs = Math.min(2 * pauseMs, PAUSE_MAX_MS)) {
       const started = performance.now();
+      const index = this.#current;
       if (until !== undefined)
         given[waitKey(method)] = Math.ceil(Math.min(Math.max(until - started, 0), WAIT_AT_ONCE_MS));
       try {
-        return (await this.#exchange(method, given, signal)) as Result;
+        return (await this.#exchange(index, method, given, signal)) as Result;
       } catch (caught) {
         signal?.throwIfAborted();
         if (!(caught instanceof Interruption)) throw caught;
+        this.#current = (index + 1) % this.#targets.length;
         // A wait that the broker held for a while shows that the last outage had ended.
         if (caught.wasCut && performance.now() - started > PAUSE_MAX_MS) giveUp = Infinity;
         giveUp = Math.min(giveUp, performance.now() + this.#settings.patienceMs);
-        this.#checkRetry(method, caught, giveUp);
+        this.#checkRetry(method, caught, giveUp, --untried > 0);
       }
       // With jitter, so that a thousand agents do not all return in the same instant.
       await sleep((pauseMs * (1 + Math.random())) / 2, undefined, { signal }).catch(() => signal?.throwIfAborted());
@@ -131,15 +141,15 @@ export class Transport {
     }
   }
 
-  #checkRetry(method: string, { error, isInDoubt }: Interruption, giveUp: number) {
+  #checkRetry(method: string, { error, isInDoubt }: Interruption, giveUp: number, hasUntried: boolean) {
     if (isInDoubt && !REPEATABLE.some((pattern) => pattern.test(method)))
       throw new ShoalError("outcome_unknown", `${method} may or may not have been done: ${error.message}`);
-    if (!this.#settings.expectsBroker || performance.now() >= giveUp) throw error;
+    if (!hasUntried && (!this.#settings.expectsBroker || performance.now() >= giveUp)) throw error;
   }
 
-  async #exchange(method: string, params: Params, signal?: AbortSignal): Promise<unknown> {
+  async #exchange(index: number, method: string, params: Params, signal?: AbortSignal): Promise<unknown> {
     signal?.throwIfAborted();
-    const outgoing = request({ ...this.#target, signal, timeout: silenceAllowedMs(method, params) });
+    const outgoing = request({ ...this.#targets[index], signal, timeout: silenceAllowedMs(method, params) });
     const progress = { isConnected: false, isSilent: false };
     outgoing.on("socket", (socket) => {
       socket.once("connect", () => (progress.isConnected = this.#settings.expectsBroker = true));
