@@ -1,7 +1,7 @@
 # make          shoal, shoal-agent and libshoal, in build/
 # make demo     installs what is missing, builds, and runs a team
 # make test     the same for the tests; SANITIZE=address,undefined builds and tests a variant
-# make test-interop | lint | fuzz | bench | crash-test | install | uninstall | deb | release-fixture | clean
+# make test-interop | lint | fuzz | bench | crash-test | cluster-test | install | uninstall | deb | release-fixture | clean
 
 PREFIX  ?= /usr/local
 RELEASE := $(shell sed -n 's/.*SHOAL_RELEASE "\(.*\)"/\1/p' common/version.h)
@@ -38,7 +38,8 @@ FUZZING     := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 FUZZERS     := $(patsubst tests/%.c,$(OUT)/%,$(wildcard tests/fuzz/*.c))
 hosted       = $(patsubst %.c,$(BUILD)/hosted/%.o,$(1))
 
-.PHONY: all demo test run-test test-interop run-test-interop crash-test run-crash-test lint fuzz bench install clean
+.PHONY: all demo test run-test test-interop run-test-interop crash-test run-crash-test cluster-test run-cluster-test \
+        lint fuzz bench install clean
 .PHONY: uninstall deb release-fixture
 .SECONDARY:
 .DELETE_ON_ERROR:
@@ -126,7 +127,7 @@ demo:
 	@rm -rf $(OUT)/demo/edit && mkdir -p $(OUT)/demo
 	@PATH="$(abspath $(BUILD))/bin:$$PATH" docs/examples/edit/run.sh $(OUT)/demo/edit
 
-test test-interop crash-test:
+test test-interop crash-test cluster-test:
 	@scripts/install-packages build run test $(if $(filter test-interop,$@),interop)
 	@$(MAKE) -s run-$@
 NODE_MODULES := tests/interop/node_modules/.package-lock.json
@@ -141,6 +142,8 @@ run-test-interop: all $(BUILD)/tests/shoal-agent $(NODE_MODULES)
 	$(TESTED) $(PYTHON) tests/wire/run.py --in tests/interop $(ONLY)
 run-crash-test: all $(BUILD)/tests/host
 	$(TESTED) $(PYTHON) tests/wire/crash.py $(KILLS)
+run-cluster-test: all $(BUILD)/tests/host
+	$(TESTED) $(PYTHON) tests/wire/cluster_havoc.py $(ROUNDS)
 
 FUZZ_SECONDS ?= 60
 fuzz:

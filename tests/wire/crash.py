@@ -18,18 +18,17 @@ PAIRS = 3
 class Client:
     """One role, played by a succession of processes that all append to one file."""
 
-    def __init__(self, broker, directory, name, recipient=None):
-        self.broker, self.name, self.recipient, self.path = broker, name, recipient, directory / name
+    def __init__(self, environment, directory, name, recipient=None):
+        self.environment = {**environment, "SHOAL_AGENT": name}
+        self.name, self.recipient, self.path = name, recipient, directory / name
         self.generation = 0
         self.start()
 
     def start(self):
         self.generation += 1
         words = ["send", self.recipient, f"{self.name}.{self.generation}", "1000000"] if self.recipient else ["receive"]
-        # With the socket's path a client waits for a broker that is down, as it does in a sandbox.
-        environment = {**self.broker.agent_environment(self.name), "SHOAL_SOCKET": self.broker.data / "run/broker.sock"}
         with self.path.open("ab") as output:
-            self.process = subprocess.Popen([BUILD / "tests/host", *words], env=environment, stdout=output)
+            self.process = subprocess.Popen([BUILD / "tests/host", *words], env=self.environment, stdout=output)
 
     def kill(self):
         self.process.kill()
@@ -86,8 +85,10 @@ def crash_test(directory, kill_count, seed):
     clients = []
     try:
         broker.start().team(*(f"{role}{pair}" for role in ["from", "to"] for pair in range(PAIRS)), push=False)
-        clients += (Client(broker, directory, f"from{pair}", f"to{pair}") for pair in range(PAIRS))
-        clients += (Client(broker, directory, f"to{pair}") for pair in range(PAIRS))
+        # With the socket's path a client waits for a broker that is down, as it does in a sandbox.
+        environment = {**broker.agent_environment(""), "SHOAL_SOCKET": broker.data / "run/broker.sock"}
+        clients += (Client(environment, directory, f"from{pair}", f"to{pair}") for pair in range(PAIRS))
+        clients += (Client(environment, directory, f"to{pair}") for pair in range(PAIRS))
         senders, receivers = clients[:PAIRS], clients[PAIRS:]
         kills = wreak_havoc(broker, senders, receivers, kill_count, random.Random(seed))
         for sender in senders:

@@ -1,0 +1,94 @@
+"""Brokers on each shape of Redis that an operator may have, and on Valkey."""
+
+import signal
+
+from clients import payloads
+from cluster_case import ClusterCase, patiently, status_of
+from harness import OUT, eventually
+from redis_shapes import PASSWORD, Replicated, Shape, Sharded, find_valkey
+
+
+class OnRedis(ClusterCase):
+    program = "redis-server"
+
+    def shape(self, kind):
+        shape = kind(self.directory / "redis", self.program)
+        self.addCleanup(shape.end)
+        return shape
+
+    def mail(self, broker, session="s"):
+        return payloads(patiently(broker.join, "a", session=session, push=False).fetch(limit=1000))
+
+    def test_an_acl_user_with_the_documented_rights(self):
+        server = self.shape(Shape).add_store()
+        rights = "+@read +@write +@scripting +@connection +time +wait +config|get +cluster|slots -flushall -flushdb"
+        self.assertEqual(server.command("acl", "setuser", "shoal", "on", ">secret", "~shoal:*", *rights.split()), "OK")
+        serve = "serve", "--listen", "127.0.0.1:0", "--redis"
+        refused = self.shoal(*serve, f"redis://shoal:wrong-word@{server.name}", code=1).stderr
+        self.assertRegex(refused, "cannot use Redis.*WRONGPASS")
+        self.assertNotIn("wrong-word", refused)
+        server.command("acl", "log", "reset")
+        first, second = self.cluster(2, "--event-stream", url=f"redis://shoal:secret@{server.name}/2")
+        first.team("a").send("a", 1)
+        first.stop()
+        self.assertEqual(self.mail(second), [1])
+        self.assertEqual(server.command("acl", "log"), "")
+
+    def test_a_sentinel_failover_loses_nothing_that_waited_for_a_replica(self):
+        redis = self.shape(Replicated).start(sentinel_count=1)
+        url = redis.url.replace("@", f"@{redis.addresses()[0]}:1,")
+        owner, other = self.cluster(2, "--wait-replicas", 1, url=url)
+        lead = owner.team("a")
+        for number in range(50):
+            lead.send("a", number)
+        eventually(redis.is_whole)
+        lead.send("a", 50)
+        owner.kill()
+        redis.depose_master("kill")
+        self.assertEqual(self.mail(other), list(range(51)))
+        self.assertNotRegex(other.log.read_text() + str(status_of(other)), "ss(,|%2C)word")
+
+    def test_no_reply_comes_before_the_replicas_have_it(self):
+        redis = self.shape(Replicated).start(replica_count=1, sentinel_count=0)
+        master, replica = redis.stores
+        (broker,) = self.cluster(1, "--wait-replicas", 1, url=f"redis://:{PASSWORD}@{replica.name},{master.name}")
+        lead = broker.team("a")
+        replica.process.send_signal(signal.SIGSTOP)
+        self.assertIn("0 of 1 replicas", self.refusal("store_unavailable", lead.send, "a", 1, key="k").message)
+        self.refusal("store_unavailable", lead.send, "a", 1, key="k")
+        replica.process.send_signal(signal.SIGCONT)
+        patiently(lead.send, "a", 1, key="k")
+        self.assertEqual(self.mail(broker), [1])
+
+    def test_a_redis_cluster_is_resharded_under_load_without_one_refusal(self):
+        redis = self.shape(Sharded).start()
+        owner, other = self.cluster(2, "--event-stream", "--snapshot-bytes", "1K", url=redis.url)
+        sessions = [f"s{number}" for number in range(8)]
+        for session in sessions:
+            owner.team("a", session=session)
+        lead, count = other.join(session="s0"), 0
+        for key in ["shoal:default:{s0}:journal", "shoal:default:brokers"] * 2:
+            for _ in redis.move_slot(key):
+                ids = [lead.start("message.send", to="a", type="t", payload=count + n) for n in range(10)]
+                count += len([lead.finish(id) for id in ids])
+        errors = "".join(master.command("info", "errorstats") for master in redis.masters)
+        self.assertRegex(errors, "(?s)errorstat_ASK.*errorstat_MOVED|errorstat_MOVED.*errorstat_ASK")
+
+        # While only some of a session's keys have moved, its claim has to wait.
+        steps = redis.move_slot("shoal:default:{s0}:journal")
+        next(steps), next(steps), next(steps)
+        owner.stop()
+        eventually(lambda: any("TRYAGAIN" in master.command("info", "errorstats") for master in redis.masters))
+        list(steps)
+        eventually(lambda: status_of(other)["sessions"] == len(sessions))
+        self.assertEqual(self.mail(other, "s0"), list(range(count)))
+        self.assertNotIn("unavailable", owner.log.read_text())
+        self.refusal("invalid_params", other.call, "session.create", {"sessionId": "}x"}, protocol=2)
+
+
+class OnValkey(OnRedis):
+    def setUp(self):
+        super().setUp()
+        self.program = find_valkey(OUT / "valkey")
+        if not self.program:
+            self.skipTest("Debian 12 has no Valkey: put valkey-server on the PATH, or micromamba to fetch it")

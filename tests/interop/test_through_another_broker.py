@@ -1,0 +1,38 @@
+"""Wire tests that were written for one broker, run against one whose session `s` belongs to another."""
+
+import test_a2a
+import test_delivery
+import test_mcp_http
+import test_protocol1
+import test_pubsub
+from cluster_case import ClusterCase, await_roster, status_of
+
+
+class Through(ClusterCase):
+    def serve(self, *options, **more):
+        self.redis = self.operator_redis()
+        owner, door = (self.add_broker(name, self.redis.url, *options, **more) for name in ["owner", "door"])
+        await_roster(owner, door)
+        self.reserve("s", owner)
+        self.aim_commands_at(door)
+        self.addCleanup(lambda: self.assertEqual(self.owner_of("s"), status_of(owner)["node"]))
+        return door
+
+
+def through(title, case, *words):
+    """With those of its tests whose names hold one of the words."""
+    names = [name for name in dir(case) if name.startswith("test_")]
+    assert all(any(word in name for name in names) for word in words), f"{case} has lost a test"
+    left_out = {name: None for name in names if not any(word in name for word in words)}
+    return type(title, (Through, case), {"__module__": __name__, **left_out})
+
+
+Sockets = through(
+    "Sockets", test_protocol1.Sockets, "every_socket", "waiting_recv", "clean_close", "errors", "unregistering"
+)
+Http = through("Http", test_protocol1.Http, "caller_has_gone", "many_callers", "only_register", "refusals")
+Delivery = through("Delivery", test_delivery.Delivery, "window", "closed_socket", "after_the_deadline")
+BackPressure = through("BackPressure", test_delivery.BackPressure, "paused_not_buffered")
+Events = through("Events", test_pubsub.Events, "sees_no_mail", "cursor_resumes")
+Tasks = through("Tasks", test_a2a.Tasks, "blocking_send", "stream_has_progress")
+Mcp = through("Mcp", test_mcp_http.Http, "credentials", "cancelled", "once_it_is_written")
