@@ -38,28 +38,30 @@ static bool hold_lock(struct backup *backup, const char *path)
     return lock >= 0;
 }
 
-/* Not by host_lock, which would leave a file in place of one that has just been deleted. */
-static bool hold_workspace(struct backup *backup, DIR *homes, const char *name)
+/* Those whose names start with `prefix`. host_lock would leave a file in place of one that has just been deleted. */
+static bool hold_folders(struct backup *backup, const char *parent, const char *prefix)
 {
-    int lock = openat(dirfd(homes), name, O_RDONLY | O_CLOEXEC);
-    if (lock >= 0)
-        BUFFER_PUSH(&backup->locks, lock);
-    return (lock < 0 ? errno == ENOENT : flock(lock, LOCK_SH) == 0) ||
-           fail_errno(backup->error, "cannot lock workspace %s", name);
+    LISTING_AUTO DIR *listing = listing_open(AT_FDCWD, parent);
+    for (const char *name; (name = listing_next(listing));) {
+        if (!slice_starts_with(slice_of(name), slice_of(prefix)))
+            continue;
+        int lock = openat(dirfd(listing), name, O_RDONLY | O_CLOEXEC);
+        if (lock >= 0)
+            BUFFER_PUSH(&backup->locks, lock);
+        if (lock < 0 ? errno != ENOENT : flock(lock, LOCK_SH) < 0)
+            return fail_errno(backup->error, "cannot lock %s/%s", parent, name);
+    }
+    return true;
 }
 
 /* These are the locks that changing a skill, and making, deleting or collecting a workspace, take exclusively. */
 static bool hold_off_deletions(struct backup *backup)
 {
     const char *content = backup->content->source, *skills = arena_format(backup->arena, "%s/skills", content);
-    if (!directory_make(skills, backup->error) || !hold_lock(backup, skills) ||
-        !hold_lock(backup, arena_format(backup->arena, "%s/workspaces.lock", content)))
-        return false;
-    LISTING_AUTO DIR *homes = listing_open(AT_FDCWD, arena_format(backup->arena, "%s/workspaces", content));
-    for (const char *name; (name = listing_next(homes));)
-        if (!hold_workspace(backup, homes, name))
-            return false;
-    return true;
+    return directory_make(skills, backup->error) && hold_lock(backup, skills) &&
+           hold_folders(backup, skills, "tenant-") &&
+           hold_lock(backup, arena_format(backup->arena, "%s/workspaces.lock", content)) &&
+           hold_folders(backup, arena_format(backup->arena, "%s/workspaces", content), "");
 }
 
 static void allow_deletions(struct backup *backup)

@@ -27,6 +27,8 @@ static const struct rule {
     { PACKS_PATTERN "/pack-*.@(pack|idx)", true },
     { PACKS_PATTERN "/*", false },
     { AREA_CONTENT "/skills/draft-*", false },
+    { AREA_CONTENT "/skills/tenant-*/draft-*", false },
+    { AREA_DATA "/tenants/*/@(transfers|volumes|snapshots)", false },
     { AREA_DATA "/@(workspaces|skills|backup.*|*.lock|broker.log|redis|run|transfers|volumes|snapshots)", false },
     { AREA_DATA "/sandboxes/*/@(owner|output|control.*|ending.*|merge-failure.*|out-of-memory.*|workspace)", true },
     { AREA_DATA "/sandboxes/*/*", false },

@@ -55,10 +55,19 @@ static bool claim_stopped(struct invocation *invocation, const struct settings *
     return data_directory_claim(settings->data_dir, &invocation->arena, error_of(invocation));
 }
 
+static bool has_shelved(const char *directory, enum shelf shelf, struct arena *arena)
+{
+    LISTING_AUTO DIR *listing = listing_open(AT_FDCWD, shelf_directory(directory, shelf, arena));
+    return listing_next(listing);
+}
+
 static void mention_left_out(const char *data_dir, enum shelf shelf, struct arena *arena)
 {
-    LISTING_AUTO DIR *listing = listing_open(AT_FDCWD, shelf_directory(data_dir, shelf, arena));
-    if (listing_next(listing))
+    LISTING_AUTO DIR *tenants = listing_open(AT_FDCWD, arena_format(arena, "%s/tenants", data_dir));
+    bool has_any = has_shelved(data_dir, shelf, arena);
+    for (const char *name; !has_any && (name = listing_next(tenants));)
+        has_any = has_shelved(arena_format(arena, "%s/tenants/%s", data_dir, name), shelf, arena);
+    if (has_any)
         fprintf(stderr, "warning: %ss belong to this machine, and are not in the backup\n", shelf_noun(shelf));
 }
 
