@@ -12,7 +12,7 @@
 struct end {
     int socket; /* Non-blocking. */
     SSL *tls;
-    short needs; /* The events of poll(2) without which it cannot go on. */
+    int needs; /* The events of poll(2) without which it cannot go on. */
 };
 
 /* The bytes that were moved; 0 if it has to wait, and -1 once it has closed. */
@@ -57,8 +57,8 @@ void carry_session(struct guest *guest, PGconn *connection)
         out = advance(&client, &server, &guest->input);
         in = advance(&server, &client, &answer);
         if (!out && !in)
-            poll((struct pollfd[]){ { client.needs ? client.socket : -1, client.needs },
-                                    { server.needs ? server.socket : -1, server.needs } },
+            poll((struct pollfd[]){ { client.needs ? client.socket : -1, (short)client.needs },
+                                    { server.needs ? server.socket : -1, (short)server.needs } },
                  2, -1);
     }
     /* libpq's farewell must not be taken for the rest of a message that the client left unfinished. */
