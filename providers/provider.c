@@ -1,14 +1,32 @@
 #include "providers/provider.h"
 
 #include "common/emit.h"
+#include "providers/boxlite/boxlite.h"
+#include "providers/cloudflare/cloudflare.h"
+#include "providers/daytona/daytona.h"
 #include "providers/docker/docker.h"
+#include "providers/docker_sbx/docker_sbx.h"
 #include "providers/e2b/e2b.h"
 #include "providers/fly/fly.h"
+#include "providers/instabox/instabox.h"
 #include "providers/local/local.h"
 #include "providers/process/process.h"
+#include "providers/sandbank_cloud/sandbank_cloud.h"
 
 const struct provider *const providers[] = {
-    &local_provider, &docker_provider, &process_provider, &e2b_provider, &agent_next_provider, &fly_provider, NULL,
+    &local_provider,
+    &docker_provider,
+    &process_provider,
+    &e2b_provider,
+    &agent_next_provider,
+    &fly_provider,
+    &daytona_provider,
+    &boxlite_provider,
+    &cloudflare_provider,
+    &instabox_provider,
+    &sandbank_cloud_provider,
+    &docker_sbx_provider,
+    NULL,
 };
 
 /* In the order of their bits. */

@@ -134,14 +134,9 @@ static const char *publish_port(struct remote *remote, unsigned port)
     return url_of_port(remote, scan_text(scan_get(remote->facts, "domain"), remote->arena), port);
 }
 
-static struct slice naming(const struct remote *remote, const char *name)
-{
-    return slice_of(arena_format(remote->arena, "{\"name\":\"%s\"}", name));
-}
-
 static const char *make_snapshot(struct remote *remote, const char *name)
 {
-    return remote_call_once(remote, "POST", naming(remote, name), "/sandboxes/%s/snapshots",
+    return remote_call_once(remote, "POST", remote_naming(remote, name), "/sandboxes/%s/snapshots",
                             remote_escape(remote, remote->id))
                ? remote_answer(remote, "snapshotID")
                : NULL;
@@ -154,8 +149,8 @@ static bool delete_snapshot(struct remote *remote, const char *id)
 
 static const char *make_volume(struct remote *remote, const char *name)
 {
-    return remote_call_once(remote, "POST", naming(remote, name), "/volumes") ? remote_answer(remote, "volumeID")
-                                                                              : NULL;
+    return remote_call_once(remote, "POST", remote_naming(remote, name), "/volumes") ? remote_answer(remote, "volumeID")
+                                                                                     : NULL;
 }
 
 static bool delete_volume(struct remote *remote, const char *id)

@@ -12,7 +12,6 @@ enum {
     FRAME_SIZE_MAX = 8 << 20,
     OUTPUT_SIZE_MAX = 8 << 20,
     FLAG_TRAILER = 2,
-    BOUNDARY_SIZE = 32,
     FEED_SIZE = 1 << 20,
 };
 
@@ -176,13 +175,8 @@ bool envd_stream(struct remote *remote, struct words command, int socket)
 bool envd_upload(struct remote *remote, const char *path, struct slice content)
 {
     BUFFER_AUTO struct buffer body = { 0 };
-    char boundary[BOUNDARY_SIZE + 1];
-    random_hex(boundary, BOUNDARY_SIZE);
-    buffer_format(&body, "--%s\r\nContent-Disposition: form-data; name=\"file\"; filename=\"file\"\r\n\r\n", boundary);
-    buffer_append(&body, content);
-    buffer_format(&body, "\r\n--%s--\r\n", boundary);
+    const char *type = remote_form(remote, content, &body);
     return send_to_envd(remote,
-                        arena_format(remote->arena, "/files?username=root&path=%s", remote_escape(remote, path)),
-                        arena_format(remote->arena, "multipart/form-data; boundary=%s", boundary),
+                        arena_format(remote->arena, "/files?username=root&path=%s", remote_escape(remote, path)), type,
                         (struct http_request){ .body = buffer_slice(&body) });
 }

@@ -5,6 +5,7 @@
  */
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -122,6 +123,11 @@ static bool salvage(struct bridge *bridge)
            process_place_descriptors(descriptors, DESCRIPTOR_FIRST_EXTRA);
 }
 
+static bool can_pause(const struct remote *remote)
+{
+    return remote->vendor->pause && (!remote->vendor->can_pause || remote->vendor->can_pause(remote));
+}
+
 static bool set_paused(struct bridge *bridge, bool is_paused)
 {
     struct remote *remote = &bridge->tenancy.remote;
@@ -159,7 +165,7 @@ static void accept_request(struct bridge *bridge)
     descriptors_receive(conduit.socket, received, COUNT_OF(received));
     DESCRIPTOR_AUTO int file = received[0];
     if (!descriptor_read_all(file, SIZE_MAX, &text, &bridge->error) || scan_document(buffer_slice(&text), &request) ||
-        (bridge->tenancy.remote.vendor->pause && answer_for_pause(bridge, scan_get(request, "do"), &conduit))) {
+        (can_pause(&bridge->tenancy.remote) && answer_for_pause(bridge, scan_get(request, "do"), &conduit))) {
         descriptor_close(&received[1]);
         return;
     }
@@ -255,9 +261,12 @@ static bool step(struct bridge *bridge)
 static void serve(struct bridge *bridge)
 {
     struct remote *remote = &bridge->tenancy.remote;
-    bool is_in_touch = true;
+    const char *post = SANDBOX_PATH(&bridge->sandbox, BRIDGE_FILE, bridge->sandbox.attempt);
+    DESCRIPTOR_AUTO int held = open(post, O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
+    bool is_in_touch = flock(held, LOCK_SH) == 0 || fail_file(&bridge->error, "cannot lock", post);
     carrier_init(&bridge->carrier, &bridge->tenancy, &bridge->tunnel.duplex);
-    while (is_in_touch && clock_left_ms(bridge->leave_ms) && access(bridge->record, F_OK) == 0)
+    while (is_in_touch && clock_left_ms(bridge->leave_ms) && access(bridge->record, F_OK) == 0 &&
+           access(post, F_OK) == 0)
         is_in_touch = step(bridge);
     carrier_recall(&bridge->carrier);
     if (!is_in_touch)
@@ -265,7 +274,7 @@ static void serve(struct bridge *bridge)
     /* No broker has come. The bill ends here, unless that would lose work. */
     else if (!clock_left_ms(bridge->leave_ms) && !bridge->has_work)
         remote->vendor->destroy(remote);
-    else if (!clock_left_ms(bridge->leave_ms) && remote->vendor->pause)
+    else if (!clock_left_ms(bridge->leave_ms) && can_pause(remote))
         remote->vendor->pause(remote);
 }
 

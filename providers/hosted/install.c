@@ -129,7 +129,8 @@ bool install_agent(struct tenancy *tenancy, const char *agent_program)
 {
     struct remote *remote = &tenancy->remote;
     BUFFER_AUTO struct buffer program = { 0 };
-    const char *machine = probe(remote), *stem = arena_format(remote->arena, "/tmp/%s", remote->name);
+    const char *machine = probe(remote);
+    const char *stem = arena_format(remote->arena, "%s/%s", remote->vendor->upload_directory ?: "/tmp", remote->name);
     if (!machine || !read_program(remote, agent_program, machine, &program) ||
         !upload(remote, stem, buffer_slice(&program)))
         return false;

@@ -1,12 +1,18 @@
 /* Destroying sandboxes: one that has ended, and those that the service has under this node's name and no record does.
  */
+#include <fcntl.h>
+#include <sys/file.h>
 #include <unistd.h>
 
+#include "common/clock.h"
+#include "common/file.h"
 #include "providers/hosted/tenancy.h"
 #include "providers/sweep.h"
 
 enum {
     PAGES_MAX = 10000,
+    DISMISSAL_PATIENCE_MS = 10000,
+    DISMISSAL_LOOK_MS = 10,
 };
 
 static bool destroy(struct remote *remote)
@@ -45,6 +51,16 @@ static bool destroy_by_name(struct remote *remote)
     return true;
 }
 
+static void dismiss_bridge(const struct sandbox *sandbox)
+{
+    const char *post = SANDBOX_PATH(sandbox, BRIDGE_FILE, sandbox->attempt);
+    DESCRIPTOR_AUTO int held = open(post, O_RDONLY | O_CLOEXEC);
+    unlink(post);
+    for (uint64_t until_ms = clock_steady_ms() + DISMISSAL_PATIENCE_MS;
+         held >= 0 && flock(held, LOCK_EX | LOCK_NB) < 0 && clock_left_ms(until_ms);)
+        clock_sleep_ms(DISMISSAL_LOOK_MS);
+}
+
 /* The bridge ends when the record goes. */
 bool hosted_release(const struct sandbox *sandbox, struct error *error)
 {
@@ -52,8 +68,11 @@ bool hosted_release(const struct sandbox *sandbox, struct error *error)
     if (access(tenancy_path(sandbox), F_OK) != 0)
         return true;
     fetch_state(sandbox);
-    if (!tenancy_open(&tenancy, sandbox, error) ||
-        !(tenancy.remote.id ? destroy(&tenancy.remote) : destroy_by_name(&tenancy.remote)))
+    if (!tenancy_open(&tenancy, sandbox, error))
+        return false;
+    if (tenancy.remote.vendor->revives)
+        dismiss_bridge(sandbox);
+    if (!(tenancy.remote.id ? destroy(&tenancy.remote) : destroy_by_name(&tenancy.remote)))
         return false;
     unlink(tenancy_path(sandbox));
     return true;

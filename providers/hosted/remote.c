@@ -4,7 +4,9 @@
 #include <stdarg.h>
 
 #include "common/clock.h"
+#include "common/encoding.h"
 #include "providers/hosted/vendor.h"
+#include "providers/payment/x402.h"
 
 enum {
     RETRIES = 5,
@@ -12,6 +14,7 @@ enum {
     /* Creating a sandbox or a snapshot may be silent for this long. */
     SLOW_CALL_MS = 10 * 60 * 1000,
     LOOK_MS = 500,
+    BOUNDARY_SIZE = 32,
 };
 
 struct remote remote_twin(const struct remote *remote, struct arena *arena, struct error *error)
@@ -92,7 +95,9 @@ bool remote_send(struct remote *remote, struct http_request request)
     request.peer = remote->vendor->title;
     request.retries = remote->retries_itself ? 0 : RETRIES;
     request.timeout_ms = request.timeout_ms ?: request.on_body ? 0 : CALL_TIMEOUT_MS;
-    return http_send(&remote->http, &request, &remote->reply, remote->error);
+    return remote->vendor->takes_x402
+               ? x402_send(&remote->http, &request, remote->data_dir, &remote->reply, remote->error)
+               : http_send(&remote->http, &request, &remote->reply, remote->error);
 }
 
 __attribute__((format(printf, 3, 0))) static bool call(struct remote *remote, struct http_request request,
@@ -158,6 +163,62 @@ bool remote_await(struct remote *remote, uint64_t until_ms, const char *what)
         return fail(remote->error, STATUS_TIMED_OUT, "%s takes too long %s", remote->vendor->title, what);
     return poll(&(struct pollfd){ remote->http.cancelled, POLLIN, 0 }, 1, LOOK_MS) <= 0 ||
            fail(remote->error, STATUS_INTERRUPTED, "the job was cancelled");
+}
+
+const char *remote_settle(struct remote *remote, const char *path, const char *key, const char *passing)
+{
+    uint64_t until_ms = clock_steady_ms() + SLOW_CALL_MS;
+    for (const char *state; remote_call(remote, "GET", NO_SLICE, "%s", path) && (state = remote_answer(remote, key));) {
+        if (!slice_lists(slice_of(passing), ' ', slice_of(state)))
+            return state;
+        if (!remote_await(remote, until_ms, arena_format(remote->arena, "in the state '%s'", state)))
+            break;
+    }
+    return NULL;
+}
+
+bool remote_send_in_turn(struct remote *remote, struct http_request request)
+{
+    for (uint64_t until_ms = clock_steady_ms() + CALL_TIMEOUT_MS; !remote_send(remote, request);)
+        if (remote->reply.status != 409 || !clock_left_ms(until_ms) || !remote_await(remote, CLOCK_NEVER, ""))
+            return false;
+    return true;
+}
+
+bool remote_repeat(struct remote *remote, struct remote_exec *exec,
+                   bool (*attempt)(struct remote *remote, struct remote_exec *exec))
+{
+    for (unsigned retries = remote->retries_itself ? 0 : RETRIES; !attempt(remote, exec); exec->output.size = 0)
+        if (!retries-- || remote->error->status != STATUS_UNAVAILABLE || !remote_await(remote, CLOCK_NEVER, ""))
+            return false;
+    return true;
+}
+
+/* A code of 0 may be left out, and a command that was killed may have a negative one or null. */
+bool remote_take_outcome(struct remote *remote, struct remote_exec *exec, const char *output_keys, const char *code_key)
+{
+    struct arena *arena = remote->arena;
+    struct json reply = remote->reply.json, code = scan_get(reply, code_key);
+    for (struct slice rest = slice_of(output_keys); rest.size;)
+        buffer_append(&exec->output, scan_string(scan_get(reply, arena_text(arena, slice_split(&rest, ' '))), arena));
+    exec->exit_code = code.kind == KIND_NUMBER ? (int)strtol(arena_text(arena, code.text), NULL, 10) : -!!code.kind;
+    return reply.kind == KIND_OBJECT ||
+           fail(remote->error, STATUS_UNAVAILABLE, "the answer of %s is not JSON", remote->vendor->title);
+}
+
+const char *remote_form(const struct remote *remote, struct slice content, struct buffer *body)
+{
+    char boundary[BOUNDARY_SIZE + 1];
+    random_hex(boundary, BOUNDARY_SIZE);
+    buffer_format(body, "--%s\r\nContent-Disposition: form-data; name=\"file\"; filename=\"file\"\r\n\r\n", boundary);
+    buffer_append(body, content);
+    buffer_format(body, "\r\n--%s--\r\n", boundary);
+    return arena_format(remote->arena, "multipart/form-data; boundary=%s", boundary);
+}
+
+struct slice remote_naming(const struct remote *remote, const char *name)
+{
+    return slice_of(arena_format(remote->arena, "{\"name\":\"%s\"}", name));
 }
 
 void page_add(struct remote *remote, struct page *page, struct json id, struct json name)

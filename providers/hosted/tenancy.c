@@ -38,8 +38,9 @@ static const char *find_node(const char *data_dir, struct arena *arena, struct e
 bool remote_open(struct remote *remote, const struct provider *provider, const char *data_dir, struct arena *arena,
                  struct error *error)
 {
-    *remote = (struct remote){ provider->vendor, arena, error, { -1 } };
-    return remote_key(remote) && (remote->node = find_node(data_dir, arena, error));
+    *remote = (struct remote){ provider->vendor, arena, error, { -1 }, .data_dir = data_dir };
+    return remote_key(remote) && (!remote->vendor->is_set_up || remote->vendor->is_set_up(remote)) &&
+           (remote->node = find_node(data_dir, arena, error));
 }
 
 const char *tenancy_path(const struct sandbox *sandbox)

@@ -6,6 +6,8 @@
 
 /* In the data directory, by provider, once it has been asked for a sandbox. Until then a sweep leaves it alone. */
 #define USED_FILE "%s-used"
+/* In an attempt's files. A bridge holds a shared lock on it, and ends if it is removed. */
+#define BRIDGE_FILE FILES_DIRECTORY "/bridge"
 
 enum {
     OUTPOST_KEY_SIZE = 16,

@@ -14,6 +14,8 @@
 /* Labels, for a service that has them: the node that made a sandbox, and the sandbox's `name`. */
 #define NODE_LABEL_KEY "shoal_node"
 #define NAME_LABEL_KEY "shoal_name"
+/* For `default_image`, where the service has one of its own that need not be named. */
+#define OWN_IMAGE "default"
 
 enum {
     /* How long a sandbox is to last after its creation, `resume` or `keep_alive`. */
@@ -30,7 +32,7 @@ struct remote {
     struct http_client http;
     struct http_reply reply; /* To the last call. */
 
-    const char *node;
+    const char *data_dir, *node;
     const char *name; /* shoal-NODE-SANDBOX-ATTEMPT: lower case, and at most 48 bytes. */
     /* `create` sets these, and they are kept. */
     const char *id;
@@ -73,11 +75,16 @@ struct vendor {
     const char *title;         /* For errors. */
     const char *key_variables; /* Between spaces; the first that is set counts. NULL if it takes no key. */
     bool is_key_optional;
+    bool takes_x402;        /* A 402 to any call is paid, if the wallet allows. */
     const char *key_header; /* What goes before the key, such as "Authorization: Bearer ". */
     const char *url_variable, *default_url;
     /* Optional: what goes before each path, where those two do not say it all. NULL on failure. */
     const char *(*base_url)(struct remote *remote);
     const char *default_image; /* NULL if the service has no choice of image. */
+    /* Optional: fails, before any call, if the broker lacks something other than a required key. */
+    bool (*is_set_up)(const struct remote *remote);
+    /* A call about a destroyed sandbox makes a new one, so the bridge must have gone before `destroy`. */
+    bool revives;
 
     /* Use remote_call_once. If that fails and may have acted, the sandbox is looked for by `list`. */
     bool (*create)(struct remote *remote, const struct creation *creation);
@@ -92,12 +99,14 @@ struct vendor {
     bool (*list)(struct remote *remote, struct page *page);
     /* Runs a command with its input and output joined to a blocking socket, until either ends. Saves polling. */
     bool (*stream)(struct remote *remote, struct words command, int socket);
-    /* Writes a file in /tmp. Without it, files go through `exec` in pieces. */
+    /* Writes a file in `upload_directory`, or else /tmp. Without it, files go through `exec` in pieces. */
     bool (*upload)(struct remote *remote, const char *path, struct slice content);
+    const char *upload_directory;
     bool (*keep_alive)(struct remote *remote);
     /* Only a pause that keeps memory. Resuming also starts one that the service stopped, and is fine if it runs. */
     bool (*pause)(struct remote *remote);
     bool (*resume)(struct remote *remote);
+    bool (*can_pause)(const struct remote *remote); /* Where only some sandboxes can. */
     /* With CAN_PUBLISH_PORTS. NULL on failure. */
     const char *(*publish_port)(struct remote *remote, unsigned port);
     /* With CAN_SNAPSHOT and CAN_KEEP_VOLUMES. Each gives the id, or NULL. `name` is 22 of a-z, 0-9 and '_'. */
@@ -135,6 +144,20 @@ const char *remote_escape(const struct remote *remote, const char *text);
 void remote_keep_facts(struct remote *remote, struct slice json);
 /* Between two looks at something slow. Fails if it is cancelled, or with `what` at the steady time `until_ms`. */
 bool remote_await(struct remote *remote, uint64_t until_ms, const char *what);
+/* Looks at a path until the string under `key` is none of the `passing` words, and gives it. NULL on failure. */
+const char *remote_settle(struct remote *remote, const char *path, const char *key, const char *passing);
+/* As remote_send, but it waits out a 409, for a service that takes one change at a time. */
+bool remote_send_in_turn(struct remote *remote, struct http_request request);
+/* For an exec that the HTTP layer cannot repeat: tries it again while it fails with STATUS_UNAVAILABLE. */
+bool remote_repeat(struct remote *remote, struct remote_exec *exec,
+                   bool (*attempt)(struct remote *remote, struct remote_exec *exec));
+/* From the last reply: the strings under `output_keys`, which are between spaces, and the exit code. */
+bool remote_take_outcome(struct remote *remote, struct remote_exec *exec, const char *output_keys,
+                         const char *code_key);
+/* A multipart body with one field, `file`. Gives its media type. */
+const char *remote_form(const struct remote *remote, struct slice content, struct buffer *body);
+/* {"name": NAME} */
+struct slice remote_naming(const struct remote *remote, const char *name);
 void page_add(struct remote *remote, struct page *page, struct json id, struct json name);
 
 /* For a service whose exec takes a line for a shell. With `holds_input` the line supplies the input too. */

@@ -14,6 +14,8 @@ enum {
     BACKDATED_SECONDS = 600,
     /* However long the service asks for, so that a day's payments cannot be saved up for another. */
     VALID_SECONDS_MAX = 3600,
+    /* Even for a caller that retries by itself, as that would sign a second payment. */
+    PAID_RETRIES = 5,
 };
 
 struct payment {
@@ -136,6 +138,7 @@ bool x402_send(struct http_client *client, const struct http_request *request, c
         words_add_all(&headers, request->headers, &arena);
     struct http_request paid = *request;
     paid.headers = headers.items;
+    paid.retries = (unsigned)greater(paid.retries, PAID_RETRIES);
     if (http_send(client, &paid, reply, error))
         return true;
     const char *reason = scan_text(scan_get(decode_header(reply, "payment-response", &arena), "errorReason"), &arena);

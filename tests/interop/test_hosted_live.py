@@ -10,6 +10,12 @@ SERVICES = {
     "e2b": ("E2B_API_KEY", "E2B_"),
     "sbx": ("SBX_API_KEY", "SBX_"),
     "fly": ("FLY_API_TOKEN", "FLY_"),
+    "daytona": ("DAYTONA_API_KEY", "DAYTONA_"),
+    "boxlite": ("BOXLITE_API_KEY", "BOXLITE_"),
+    "cloudflare": ("SANDBOX_API_URL", "SANDBOX_API_"),
+    "instabox": ("INSTABOX_API_KEY", "INSTABOX_"),
+    "sandbank-cloud": ("SANDBANK_API_KEY", "SANDBANK_API_"),
+    "docker-sbx": ("SHOAL_TEST_DOCKER_SBX", ("PATH", "HOME", "XDG_", "DBUS_", "DOCKER_")),
 }
 
 

@@ -114,7 +114,9 @@ class Daytona(Toolbox, Service):
         with self.lock:
             if any(row.name == body.get("name") for row in self.sandboxes.values()):
                 raise Refusal(409, f"Sandbox with name {body['name']} already exists")
-            fields = {"name": body.get("name", name), "spec": DEFAULTS | body, "token": secrets.token_hex(8)}
+            sizes = [row.size for row in self.snapshots.values() if body.get("snapshot") in (row.id, row.name)]
+            spec = DEFAULTS | body | (sizes[0] if sizes else {})
+            fields = {"name": body.get("name", name), "spec": spec, "token": secrets.token_hex(8)}
             sandbox = self.add_sandbox(name, self.machine_for(body), sessions={}, **fields)
             self.move(sandbox, "pending_build" if "buildInfo" in body else "creating", "started")
             return self.describe(sandbox)
@@ -189,6 +191,12 @@ class Daytona(Toolbox, Service):
         sandbox, port = self.sandbox(name), parse(port.encode(), Range(1, 65535))
         return {"sandboxId": sandbox.id, "url": f"{self.url}/preview/{sandbox.id}/{port}", "token": sandbox.token}
 
+    @route("GET /api/sandbox/{id}/ports/{port}/signed-preview-url", {"expiresInSeconds": Range(1, 24 * 3600)})
+    def signed_preview_url(self, request, name, port):
+        sandbox, port = self.sandbox(name), parse(port.encode(), Range(1, 65535))
+        url = f"http://127.0.0.1:{sandbox.machine.publish(port)}"
+        return {"sandboxId": sandbox.id, "port": port, "token": secrets.token_hex(8), "url": url}
+
     @route("ANY /preview/{id}/{rest*}", object, auth=None)
     def preview(self, request, name, rest):
         sandbox, port = self.reach(name), rest.partition("/")[0]
@@ -202,6 +210,7 @@ class Daytona(Toolbox, Service):
         if any(row.name == label for row in self.snapshots.values()):
             raise Refusal(409, f"Snapshot with name {label} already exists")
         fields = {"name": label, "user": sandbox.machine.user, "image": sandbox.machine.snapshot(self.new_path())}
+        fields["size"] = {name: sandbox.spec[name] for name in RESOURCES}
         publish = partial(self.record, self.snapshots, str(uuid.uuid4()), **fields)
         self.move(sandbox, "snapshotting", sandbox.state, publish)
         return self.describe(sandbox)

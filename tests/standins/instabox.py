@@ -3,8 +3,9 @@
 Point a client at it with INSTABOX_API_URL (`url`, to which /v1/... is added) and INSTABOX_API_KEY.
 
 Written second-hand, from a third party's client (agent-next/sandbank, packages/instabox/src/ at 4746d6cb), and checked
-against nothing else. Guesses: that commands run as root, the most rows in a page, the statuses of successes other than
-202, the default lifetime, and every error code but operation_conflict.
+against a second such client, which has PATCH. Guesses: that commands run as root, the most rows in a page, the statuses
+of successes other than 202, the default lifetime, the route that deletes a snapshot, and every error code but
+operation_conflict.
 """
 
 import re
@@ -146,6 +147,12 @@ class InstaBox(Service):
     def get(self, request, name):
         return self.describe(self.machine(name))
 
+    @route("PATCH /v1/machines/{id}")
+    def change(self, request, name):
+        sandbox, body = self.machine(name), request.json({"timeoutSeconds!": NEW_MACHINE["timeoutSeconds"]})
+        sandbox.end_at = self.now() + min(body["timeoutSeconds"], 4 * 3600)
+        return self.describe(sandbox)
+
     @route("DELETE /v1/machines/{id}")
     def delete(self, request, name):
         return self.destroy(self.settled(name))
@@ -198,6 +205,10 @@ class InstaBox(Service):
         snapshot = self.record(self.snapshots, f"sn_{secrets.token_hex(8)}", name=label, image=image)
         self.move(snapshot, "pending", "ready")
         return Reply(202, self.get_snapshot(request, snapshot.id))
+
+    @route("DELETE /v1/snapshots/{id}")
+    def delete_snapshot(self, request, name):
+        del self.snapshots[self.get_snapshot(request, name)["id"]]
 
     @route("GET /v1/snapshots/{id}")
     def get_snapshot(self, request, name):

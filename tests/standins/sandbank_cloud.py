@@ -1,7 +1,7 @@
 """Sandbank Cloud.
 
 Point a client at it with SANDBANK_API_URL (`url`, to which /v1/... is added) and SANDBANK_API_KEY. A request without
-a token goes to pay(), which a subclass replaces to take x402 payments.
+a token goes to pay(), which x402.py replaces to take payments.
 
 Written from the vendor's own clients (chekusu/sandbank at 891f3de4, packages/cloud and packages/cli): the server is
 closed and has no specification, and no client of the vendor's has been run against this. Guesses: the reply to a

@@ -5,8 +5,14 @@ import os
 from pathlib import Path
 
 from contract import Contract
+from standins.boxlite import BoxLite
+from standins.cloudflare import Cloudflare
+from standins.daytona import Daytona
+from standins.docker_sbx import DockerSbx
 from standins.e2b import E2B, AgentNextSbx
 from standins.fly import Fly
+from standins.instabox import InstaBox
+from standins.sandbank_cloud import SandbankCloud
 
 
 class OnHosted(Contract):
@@ -28,6 +34,30 @@ class OnAgentNext(OnHosted):
 
 class OnFly(OnHosted):
     provider, standin = "fly", Fly
+
+
+class OnDaytona(OnHosted):
+    provider, standin = "daytona", Daytona
+
+
+class OnBoxLite(OnHosted):
+    provider, standin = "boxlite", BoxLite
+
+
+class OnCloudflare(OnHosted):
+    provider, standin = "cloudflare", Cloudflare
+
+
+class OnInstaBox(OnHosted):
+    provider, standin = "instabox", InstaBox
+
+
+class OnSandbankCloud(OnHosted):
+    provider, standin = "sandbank-cloud", SandbankCloud
+
+
+class OnDockerSbx(OnHosted):
+    provider, standin = "docker-sbx", DockerSbx
 
 
 def bridges_of(data):

@@ -1,0 +1,6 @@
+/* Daytona's sandboxes. */
+#pragma once
+
+#include "providers/provider.h"
+
+extern const struct provider daytona_provider;
