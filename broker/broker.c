@@ -233,7 +233,9 @@ static bool start(struct broker *broker, struct error *error)
     const char *master_key =
         settings->data_dir ? data_directory_master_key(settings->data_dir, true, arena, error) : NULL;
     const char *api_key = master_key ? data_directory_api_key(settings->data_dir, true, arena, error) : NULL;
-    return api_key && keyring_init(&broker->keyring, master_key, api_key, error) && listeners_start(broker, error) &&
+    const char *content = settings->content_dir ?: settings->redis ? settings->data_dir : NULL;
+    return api_key && data_directory_link_content(settings->data_dir, content, arena, error) &&
+           keyring_init(&broker->keyring, master_key, api_key, error) && listeners_start(broker, error) &&
            cluster_start(broker, error) && store_start(&broker->store, broker, error) &&
            nng_door_start(broker, error) && actor_threads_start(broker, error);
 }

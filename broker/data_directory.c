@@ -8,8 +8,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/content.h"
 #include "common/encoding.h"
 #include "common/file.h"
+#include "common/log.h"
 #include "common/options.h"
 #include "common/utf8.h"
 
@@ -67,6 +69,25 @@ const char *data_directory_claim(const char *path, struct arena *arena, struct e
         return NULL;
     char canonical[PATH_MAX];
     return realpath(path, canonical) ? arena_text(arena, slice_of(canonical)) : path;
+}
+
+bool data_directory_link_content(const char *path, const char *content, struct arena *arena, struct error *error)
+{
+    const char *link = arena_format(arena, "%s/" CONTENT_LINK, path);
+    char canonical[PATH_MAX];
+    if (!content)
+        return !content_is_shared(path) || unlink(link) == 0 || fail_file(error, "remove", link);
+    content = data_directory_locate(content, arena);
+    /* The rest of the broker works without it. */
+    if (!directory_make(content, error))
+        log_warning("this node cannot see the content directory: %s", error->text);
+    content = realpath(content, canonical) ?: content;
+    if (strcmp(content, path) != 0 && (path_is_within(path, content) || path_is_within(content, path)))
+        return fail(error, STATUS_INVALID_PARAMS, "the content directory %.200s overlaps the data directory", content);
+    if (content_is_shared(path) && strcmp(content_directory(path, arena), content) == 0)
+        return true;
+    unlink(link);
+    return symlink(strcmp(content, path) == 0 ? "." : content, link) == 0 || fail_file(error, "make", link);
 }
 
 /* A missing file is made with so many random digits, unless that is 0. */

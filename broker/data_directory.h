@@ -18,6 +18,8 @@
 const char *data_directory_locate(const char *flag, struct arena *arena);
 /* Makes it, and locks it for as long as this process lives. Returns its canonical path; NULL if it is in use. */
 const char *data_directory_claim(const char *path, struct arena *arena, struct error *error);
+/* Sets its link to the content directory, which it makes if it can; NULL removes the link. See common/content.h. */
+bool data_directory_link_content(const char *path, const char *content, struct arena *arena, struct error *error);
 /* The broker that holds it: 0 if there is none, and -1 if that runs in another pid namespace. */
 pid_t data_directory_owner(const char *path);
 

@@ -1,8 +1,6 @@
 #include "broker/sandboxes.h"
 
-#include <inttypes.h>
-
-#include "broker/actors.h"
+#include "broker/cluster/cluster.h"
 #include "broker/harness_member.h"
 #include "common/clock.h"
 #include "common/emit.h"
@@ -91,13 +89,20 @@ static void post_settle(struct room *room, const struct member *member)
     post(room->broker, member->home, "provider.settle", &params, NO_SLICE);
 }
 
+bool sandbox_is_out_of_reach(const struct broker *broker, uint64_t home)
+{
+    const struct trunk *trunk = cluster_is_abroad(broker->cluster, home) ? trunk_to(broker->cluster, home) : NULL;
+    return cluster_is_abroad(broker->cluster, home) && !(trunk && trunk->was_ready);
+}
+
+/* A home that is away finds out at its next sweep. Meanwhile any node can remove what is in the content directory. */
 static void post_remove(struct broker *broker, uint64_t home, struct slice sandbox_id)
 {
     struct buffer params = { 0 };
     harness_forget_member(broker, sandbox_id);
     emit_open(&params, NULL, '{');
     emit_string(&params, "sandboxId", sandbox_id);
-    post(broker, home, "provider.remove", &params, NO_SLICE);
+    post(broker, sandbox_is_out_of_reach(broker, home) ? 0 : home, "provider.remove", &params, NO_SLICE);
 }
 
 void sandboxes_observe(struct room *room, const struct record *record)

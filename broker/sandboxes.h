@@ -11,6 +11,9 @@
 /* An open object that tells the actor which attempt of which sandbox a job is about. */
 struct buffer sandbox_identify(const struct room *room, const struct member *member);
 
+/* Whether a sandbox's home is another node, to which there is no link now. */
+bool sandbox_is_out_of_reach(const struct broker *broker, uint64_t home);
+
 void sandboxes_observe(struct room *room, const struct record *record);
 void sandboxes_remove_all(struct room *room);
 /* Has its live sandboxes that no job watches watched again, and adds their ids to `adopted` unless that is NULL. */

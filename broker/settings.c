@@ -15,6 +15,8 @@ const struct option_row settings_rows[] = {
     { "public-url", "URL", OPTION_TEXT, AT(public_url),
       "the https:// URL at which hosted sandboxes can reach the broker" },
     { "data-dir", "DIR", OPTION_TEXT, AT(data_dir), "keys, store and sandboxes (~/.local/state/shoal)" },
+    { "content-dir", "DIR", OPTION_TEXT, AT(content_dir),
+      "workspaces, skills and kept logs, for nodes to share (the data directory)" },
     { "redis", "URL", OPTION_TEXT, AT(redis), "use this Redis, with any other brokers, instead of a private one" },
     { "wait-replicas", "N", OPTION_COUNT, AT(wait_replicas), "replicas of that Redis that a reply waits for (0)" },
     { "lease", "TIME", OPTION_DURATION, AT(lease), "silence after which a broker's sessions pass to others (4s)" },

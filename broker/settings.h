@@ -17,7 +17,7 @@ struct settings {
     struct number request_bytes, depth, sessions, agents, mailbox_messages, mailbox_bytes, data_items, data_bytes;
     struct number history_items, history_bytes, idempotency_keys, delivery_tries, log_bytes, snapshot_bytes;
     struct number ack_timeout, auth_timeout, store_timeout, keep_alive, session_idle, retention, sweep_interval;
-    const char *link, *advertise;
+    const char *link, *advertise, *content_dir;
     struct number lease, wait_replicas;
 
     /* Filled in by settings_resolve. */

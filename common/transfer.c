@@ -4,8 +4,14 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "common/content.h"
 #include "common/encoding.h"
 #include "common/file.h"
+
+const char *transfers_directory(const char *data_dir, struct arena *arena)
+{
+    return arena_format(arena, "%s/transfers", content_directory(data_dir, arena));
+}
 
 const char *transfer_new_id(struct arena *arena)
 {
@@ -17,7 +23,7 @@ const char *transfer_new_id(struct arena *arena)
 int transfer_open(const char *data_dir, const char *id, int flags, struct error *error)
 {
     ARENA_AUTO struct arena arena = { 0 };
-    const char *directory = arena_format(&arena, "%s/" TRANSFERS_DIRECTORY, data_dir);
+    const char *directory = transfers_directory(data_dir, &arena);
     if (!is_hex(id, TRANSFER_ID_SIZE)) {
         error_set(error, STATUS_INVALID_PARAMS, "transferId must be %d hexadecimal digits", TRANSFER_ID_SIZE);
         return -1;
@@ -35,5 +41,5 @@ void transfer_remove(const char *data_dir, const char *id)
 {
     ARENA_AUTO struct arena arena = { 0 };
     if (is_hex(id, TRANSFER_ID_SIZE))
-        unlink(arena_format(&arena, "%s/" TRANSFERS_DIRECTORY "/%s", data_dir, id));
+        unlink(arena_format(&arena, "%s/%s", transfers_directory(data_dir, &arena), id));
 }

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <unistd.h>
 
+#include "common/content.h"
 #include "common/file.h"
 #include "common/tree.h"
 #include "providers/launch.h"
@@ -20,6 +21,8 @@ int launch_open_mount(const struct launch *launch, const struct mount *mount, co
         error_set(error, STATUS_FORBIDDEN, "cannot mount %s again: its path now goes through a link", mount->host);
     else if (path_is_within(path, launch->sandbox->data_dir))
         error_set(error, STATUS_FORBIDDEN, "cannot mount %s: it is in the broker's data directory", mount->host);
+    else if (path_is_within(path, content_directory(launch->sandbox->data_dir, launch->arena)))
+        error_set(error, STATUS_FORBIDDEN, "cannot mount %s: it is in the broker's content directory", mount->host);
     else if (strcmp(path, "/") == 0 || path_is_within(path, "/proc"))
         error_set(error, STATUS_FORBIDDEN, "cannot mount %s: it would show the host's processes", mount->host);
     else {

@@ -5,8 +5,10 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <sys/ioctl.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
+#include "common/content.h"
 #include "common/emit.h"
 #include "common/encoding.h"
 #include "common/file.h"
@@ -68,9 +70,58 @@ size_t pieces_emit(struct slice pieces, struct buffer *out)
     return pieces.size - rest.size;
 }
 
+/* NULL where no other node could read it. */
+static const char *kept_directory(const struct sandbox *sandbox)
+{
+    const char *content = content_apart(sandbox->data_dir, sandbox->arena);
+    return content ? arena_format(sandbox->arena, "%s/logs", content) : NULL;
+}
+
+bool output_keep(const struct sandbox *sandbox, struct error *error)
+{
+    const char *directory = kept_directory(sandbox);
+    if (!directory)
+        return true;
+    const char *path = arena_format(sandbox->arena, "%s/%s", directory, sandbox->id);
+    DESCRIPTOR_AUTO int source = open(SANDBOX_PATH(sandbox, OUTPUT_FILE), O_RDONLY | O_CLOEXEC);
+    DESCRIPTOR_AUTO int copy = directory_make(directory, error) ? open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
+    /* Output only grows, so what an earlier attempt left is its start. */
+    off_t offset = copy < 0 ? -1 : lseek(copy, 0, SEEK_END);
+    ssize_t size = offset < 0 ? -1 : source >= 0;
+    while (size > 0)
+        size = sendfile(copy, source, &offset, READ_AT_ONCE);
+    return (size == 0 && fsync(copy) == 0) || fail_errno(error, "cannot keep its output in %s", directory);
+}
+
+void output_discard_kept(const struct sandbox *sandbox)
+{
+    const char *directory = kept_directory(sandbox);
+    if (directory)
+        unlink(arena_format(sandbox->arena, "%s/%s", directory, sandbox->id));
+}
+
+/* Another node's sandbox has no directory here, and may have a kept copy. */
+static int open_output(const struct sandbox *sandbox)
+{
+    int file = open(SANDBOX_PATH(sandbox, OUTPUT_FILE), O_RDONLY | O_CLOEXEC);
+    if (file >= 0 || errno != ENOENT)
+        return file;
+    const char *directory = kept_directory(sandbox);
+    errno = ENOENT;
+    return directory ? open(arena_format(sandbox->arena, "%s/%s", directory, sandbox->id), O_RDONLY | O_CLOEXEC) : -1;
+}
+
+bool output_check_kept(const struct sandbox *sandbox, struct error *error)
+{
+    DESCRIPTOR_AUTO int file = open_output(sandbox);
+    return file >= 0 || fail(error, STATUS_UNAVAILABLE,
+                             "its output is on a node that cannot be reached, and the content directory %s has no copy",
+                             content_directory(sandbox->data_dir, sandbox->arena));
+}
+
 static bool read_from(const struct sandbox *sandbox, uint64_t offset, struct buffer *bytes)
 {
-    DESCRIPTOR_AUTO int file = open(SANDBOX_PATH(sandbox, OUTPUT_FILE), O_RDONLY | O_CLOEXEC);
+    DESCRIPTOR_AUTO int file = open_output(sandbox);
     bytes->size = 0;
     ssize_t size = file < 0 ? -1 : pread(file, buffer_reserve(bytes, READ_AT_ONCE), READ_AT_ONCE, (off_t)offset);
     bytes->size = size < 0 ? 0 : (size_t)size;

@@ -117,7 +117,8 @@ static bool run_stop(struct actor_job *job)
 static bool run_logs(struct actor_job *job)
 {
     struct subject subject;
-    if (!subject_read(job, &subject))
+    if (!subject_read(job, &subject) ||
+        (scan_is_true(scan_get(job->params, "isKept")) && !output_check_kept(&subject.sandbox, &job->error)))
         return false;
     bool has_ended = scan_is_true(scan_get(job->params, "hasEnded"));
     uint64_t first = number_of(job, "offset"), offset = first, until_ms = clock_steady_ms() + number_of(job, "wait");

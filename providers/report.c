@@ -94,6 +94,8 @@ static bool conclude(const struct subject *subject, const struct verdict *verdic
     if (!(outcome.is_failure && sync_has_run(sandbox)) && !sandbox_release(sandbox, &error) &&
         actor_sleep(subject->job, 0))
         log_warning("sandbox %s: %s", sandbox->id, error.text);
+    if (!output_keep(sandbox, &error))
+        log_warning("sandbox %s: %s", sandbox->id, error.text);
     buffer_append(&detail, verdict->detail);
     if (outcome.remark && !outcome.is_failure)
         buffer_format(&detail, "%s%s", detail.size ? "; " : "", outcome.remark);
@@ -169,5 +171,6 @@ bool subject_remove(struct subject subject)
     subject.sandbox = sandbox_latest(subject.sandbox);
     if (sync_has_run(&subject.sandbox) && sandbox_kill(&subject.sandbox, &subject.job->error))
         sync_conclude(&subject, SYNC_KEEP);
+    output_discard_kept(&subject.sandbox);
     return actor_sleep(subject.job, 0) && sandbox_remove(&subject.sandbox, &subject.job->error);
 }

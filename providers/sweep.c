@@ -96,7 +96,7 @@ static void sweep_transfer(struct sweep *sweep, const char *id)
 {
     struct actor_job *job = sweep->job;
     if (is_hex(id, TRANSFER_ID_SIZE) &&
-        is_stale(arena_format(&job->arena, "%s/" TRANSFERS_DIRECTORY "/%s", job->data_dir, id)) &&
+        is_stale(arena_format(&job->arena, "%s/%s", transfers_directory(job->data_dir, &job->arena), id)) &&
         sweep_decide(sweep, "transfer", id))
         transfer_remove(job->data_dir, id);
 }
@@ -123,7 +123,7 @@ static void sweep_everything(struct sweep *sweep)
     struct actor_job *job = sweep->job;
     struct words skills = { 0 };
     sweep_directory(sweep, sandboxes_directory(job->data_dir, &job->arena), sweep_sandbox);
-    sweep_directory(sweep, arena_format(&job->arena, "%s/" TRANSFERS_DIRECTORY, job->data_dir), sweep_transfer);
+    sweep_directory(sweep, transfers_directory(job->data_dir, &job->arena), sweep_transfer);
     sweep_directory(sweep, shelf_directory(job->data_dir, SHELF_SNAPSHOTS, &job->arena), sweep_snapshot);
     for (size_t index = 0; (sweep->provider = providers[index]); index++)
         check(sweep, !sweep->provider->sweep || sweep->provider->sweep(sweep, &job->error));

@@ -15,6 +15,7 @@
 #include "broker/backup/stage.h"
 #include "common/archive.h"
 #include "common/clock.h"
+#include "common/content.h"
 #include "common/emit.h"
 #include "common/file.h"
 #include "common/tree.h"
@@ -124,7 +125,8 @@ bool backup_write(const struct settings *settings, bool is_running, int archive,
     STAGE_AUTO struct stage data = { 0 }, content = { 0 };
     LINK_AUTO struct redis_link link = { 0 };
     if (!stage_open(&data, settings->data_dir, AREA_DATA, arena, error) ||
-        !stage_open(&content, settings->data_dir, AREA_CONTENT, arena, error) ||
+        !stage_open(&content, settings->content_dir ?: content_directory(settings->data_dir, arena), AREA_CONTENT,
+                    arena, error) ||
         !link_open(&link, settings, !is_running && !settings->redis, arena, error))
         return false;
     REPLY_AUTO redisReply *fingerprint = link_ask_about_key(&link, REDIS_WORDS("GET", MASTER_KEY));

@@ -151,10 +151,12 @@ bool backup_restore(const struct settings *settings, int archive, struct json *m
 {
     struct restore restore = { settings, arena_format(arena, "%s/" DATA_RESTORING, settings->data_dir), .arena = arena,
                                .error = error };
-    if (!check_unused(settings->data_dir, error) || !directory_make(restore.aside, error))
+    const char *content_dir = settings->content_dir ?: settings->data_dir;
+    if (!check_unused(settings->data_dir, error) || !directory_make(content_dir, error) ||
+        !directory_make(restore.aside, error))
         return false;
     bool is_restored = unpack(&restore, archive) && check_master_key(&restore) && remake_fifos(&restore) &&
-                       load_redis(&restore) && move_area(&restore, AREA_CONTENT, settings->data_dir) &&
+                       load_redis(&restore) && move_area(&restore, AREA_CONTENT, content_dir) &&
                        move_area(&restore, AREA_DATA, settings->data_dir);
     *manifest = restore.manifest;
     if (!is_restored && restore.has_begun)

@@ -21,7 +21,7 @@ static const struct rule {
     const char *pattern;
     bool is_kept;
 } rules[] = {
-    { AREA_CONTENT "/@(workspaces|skills)", true },
+    { AREA_CONTENT "/@(workspaces|skills|logs|content-*)", true },
     { AREA_CONTENT "/*", false },
     { AREA_CONTENT "/workspaces/*/@(scratch|runs|checkouts)/*", false },
     { PACKS_PATTERN "/pack-*.@(pack|idx)", true },
@@ -29,7 +29,9 @@ static const struct rule {
     { AREA_CONTENT "/skills/draft-*", false },
     { AREA_CONTENT "/skills/tenant-*/draft-*", false },
     { AREA_DATA "/tenants/*/@(transfers|volumes|snapshots)", false },
-    { AREA_DATA "/@(workspaces|skills|backup.*|*.lock|broker.log|redis|run|transfers|volumes|snapshots)", false },
+    { AREA_DATA
+      "/@(workspaces|skills|logs|content|content-*|backup.*|*.lock|broker.log|redis|run|transfers|volumes|snapshots)",
+      false },
     { AREA_DATA "/sandboxes/*/@(owner|output|control.*|ending.*|merge-failure.*|out-of-memory.*|workspace)", true },
     { AREA_DATA "/sandboxes/*/*", false },
     { AREA_DATA "/sandboxes/*/workspace/run", true },

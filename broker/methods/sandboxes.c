@@ -126,8 +126,10 @@ bool handle_logs(struct call *call)
     emit_number(&params, "offset", call->args.offset.value);
     emit_number(&params, "wait", wait_ms);
     emit_boolean(&params, "hasEnded", member->phase == PHASE_ENDED);
+    bool is_kept = member->phase == PHASE_ENDED && sandbox_is_out_of_reach(call->broker, member->home);
+    emit_boolean(&params, "isKept", is_kept);
     emit_close(&params, '}');
-    return actor_forward_to(call, member->home, PROVIDER_ACTOR, "provider.logs", buffer_slice(&params),
+    return actor_forward_to(call, is_kept ? 0 : member->home, PROVIDER_ACTOR, "provider.logs", buffer_slice(&params),
                             wait_ms + LOGS_ANSWER_MS);
 }
 

@@ -2,6 +2,7 @@
 
 #include <openssl/sha.h>
 
+#include "common/content.h"
 #include "common/emit.h"
 #include "common/encoding.h"
 #include "common/file.h"
@@ -38,9 +39,10 @@ static const char *source_of(const struct launch *launch, const struct shown *sh
     if (!shown->is_the_users)
         return source;
     DESCRIPTOR_AUTO int checked = launch_open_mount(launch, &shown->mount, &source, error);
-    if (checked >= 0 && path_is_within(data_dir, source))
-        error_set(error, STATUS_FORBIDDEN, "cannot mount %s in a container: it holds the broker's data directory",
-                  source);
+    const char *held = checked >= 0 ? private_directory_below(data_dir, source) : NULL;
+    if (held)
+        error_set(error, STATUS_FORBIDDEN, "cannot mount %s in a container: it holds the broker's %s directory", source,
+                  held);
     else if (checked >= 0)
         return source;
     return NULL;

@@ -1,6 +1,7 @@
 /* From a plan to a sandbox at a service, with an outpost that waits for its bridge. */
 #include <unistd.h>
 
+#include "common/content.h"
 #include "common/driver_files.h"
 #include "common/file.h"
 #include "common/outpost_files.h"
@@ -49,9 +50,9 @@ static bool ship_mount(const struct launch *launch, const struct mount *mount, s
     if (checked < 0)
         return false;
     ship(list, real, mount->guest);
-    return !path_is_within(launch->sandbox->data_dir, real) ||
-           fail(error, STATUS_FORBIDDEN, "cannot copy %s to another machine: it holds the broker's data directory",
-                real);
+    const char *held = private_directory_below(launch->sandbox->data_dir, real);
+    return !held || fail(error, STATUS_FORBIDDEN,
+                         "cannot copy %s to another machine: it holds the broker's %s directory", real, held);
 }
 
 static bool attach_volume(struct launch *launch, const struct shown *shown, struct creation *creation,

@@ -12,6 +12,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "common/content.h"
 #include "common/file.h"
 #include "common/tree.h"
 
@@ -67,19 +68,29 @@ static bool check_no_link(struct view *view, const char *guest)
     return true;
 }
 
-/* Covers the data directory if the mount of `host` at `guest` would show it. */
-static void hide_data_directory(struct view *view, const char *host, const char *guest, bool is_writable)
+/* A mount point cannot be renamed, so each directory on the way becomes one: the cover cannot be slipped. */
+static void pin_way(struct view *view, const char *hidden, const char *host, const char *guest)
+{
+    const char *below = hidden + strlen(host);
+    for (const char *slash = *below ? strchr(below + 1, '/') : NULL; slash; slash = strchr(slash + 1, '/'))
+        ADD("--bind", FORMAT("%.*s", (int)(slash - hidden), hidden),
+            FORMAT("%s%.*s", guest, (int)(slash - below), below));
+}
+
+/* Covers the data and content directories where the mount of `host` at `guest` would show them. */
+static void hide_private_directories(struct view *view, const char *host, const char *guest, bool is_writable)
 {
     const char *data_dir = view->launch->sandbox->data_dir;
-    if (!path_is_within(data_dir, host))
-        return;
-    const char *below = data_dir + strlen(host);
-    /* A mount point cannot be renamed, so each directory on the way becomes one: the cover cannot be slipped. */
-    for (const char *slash = strchr(below + 1, '/'); slash && is_writable; slash = strchr(slash + 1, '/'))
-        ADD("--bind", FORMAT("%.*s", (int)(slash - data_dir), data_dir),
-            FORMAT("%s%.*s", guest, (int)(slash - below), below));
-    const char *cover = FORMAT("%s%s", guest, below);
-    ADD("--tmpfs", cover, "--remount-ro", cover);
+    const char *const hidden[] = { data_dir, content_apart(data_dir, view->launch->arena) };
+    /* All the ways first, since one may lead over the other's cover. */
+    for (size_t index = 0; is_writable && index < COUNT_OF(hidden); index++)
+        if (hidden[index] && path_is_within(hidden[index], host))
+            pin_way(view, hidden[index], host, guest);
+    for (size_t index = 0; index < COUNT_OF(hidden); index++)
+        if (hidden[index] && path_is_within(hidden[index], host)) {
+            const char *cover = FORMAT("%s%s", guest, hidden[index] + strlen(host));
+            ADD("--tmpfs", cover, "--remount-ro", cover);
+        }
 }
 
 static void show_system_directories(struct view *view)
@@ -92,7 +103,7 @@ static void show_system_directories(struct view *view)
             ADD("--symlink", FORMAT("%.*s", (int)size, target), path);
         } else if (errno == EINVAL) {
             ADD("--ro-bind", path, path);
-            hide_data_directory(view, path, path, false);
+            hide_private_directories(view, path, path, false);
         }
     }
 }
@@ -159,6 +170,7 @@ bool view_has_overlays(const struct launch *launch)
 static const char *find_image(struct view *view)
 {
     const char *image = view->launch->image, *data_dir = view->launch->sandbox->data_dir;
+    const char *content_dir = content_directory(data_dir, view->launch->arena);
     char real[PATH_MAX];
     struct stat status;
     if (image[0] != '/' || !realpath(image, real) || stat(real, &status) < 0 || !S_ISDIR(status.st_mode))
@@ -168,6 +180,8 @@ static const char *find_image(struct view *view)
                   image);
     else if (path_is_within(data_dir, real) || path_is_within(real, data_dir))
         error_set(view->error, STATUS_FORBIDDEN, "the image %s overlaps the broker's data directory", image);
+    else if (path_is_within(content_dir, real) || path_is_within(real, content_dir))
+        error_set(view->error, STATUS_FORBIDDEN, "the image %s overlaps the broker's content directory", image);
     else
         return FORMAT("%s", real);
     return NULL;
@@ -256,7 +270,7 @@ static bool show_mount(struct view *view, const struct shown *shown)
         if (descriptor < 0)
             return false;
         ADD(mount->is_read_only ? "--ro-bind-fd" : "--bind-fd", pass(view, descriptor), mount->guest);
-        hide_data_directory(view, real, mount->guest, !mount->is_read_only);
+        hide_private_directories(view, real, mount->guest, !mount->is_read_only);
     } else {
         ADD(mount->is_read_only ? "--ro-bind" : "--bind", mount->host, mount->guest);
     }

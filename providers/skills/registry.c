@@ -4,8 +4,10 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
+#include "common/actor_content.h"
 #include "common/clock.h"
 #include "common/emit.h"
 #include "common/encoding.h"
@@ -20,6 +22,7 @@
 
 enum {
     ID_SIZE = 32,
+    SETTLED_SECONDS = 3600,
     LISTED_NAMES_SIZE_MAX = 300, /* So that they fit in an error. */
 };
 
@@ -40,10 +43,15 @@ static int open_locked(const char *path, int operation)
     return directory;
 }
 
+static const char *registry_path(struct actor_job *job)
+{
+    return arena_format(&job->arena, "%s/skills", content_directory(job->data_dir, &job->arena));
+}
+
 static bool lock_registry(struct registry *registry, struct actor_job *job, int operation)
 {
-    *registry = (struct registry){ job, arena_format(&job->arena, "%s/skills", job->data_dir), .lock = -1 };
-    return directory_make(registry->path, &job->error) &&
+    *registry = (struct registry){ job, registry_path(job), .lock = -1 };
+    return content_check(job) && directory_make(registry->path, &job->error) &&
            ((registry->lock = open_locked(registry->path, operation)) >= 0 ||
             fail_errno(&job->error, "cannot lock %s", registry->path));
 }
@@ -226,7 +234,7 @@ bool registry_store(struct registry *registry, struct skill *skill, const struct
     skill->version = old ? old->version : 0;
     skill->updated_ms.value = greater(clock_wall_ms(), old ? old->updated_ms.value + 1 : 0);
     skill->created_ms = old ? old->created_ms : skill->updated_ms;
-    DESCRIPTOR_AUTO int data = open(job->data_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DESCRIPTOR_AUTO int data = open(content_directory(job->data_dir, &job->arena), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (data < 0 || renameat(draft->directory, skill->files, registry->lock, skill->files) < 0 ||
         fsync(registry->lock) < 0 || fsync(data) < 0)
         return fail_errno(&job->error, "cannot store '%s'", skill->name);
@@ -265,15 +273,26 @@ static bool is_orphan(const struct registry *registry, const char *name)
     return is_hex(name + (is_draft ? strlen(DRAFT_PREFIX) : 0), ID_SIZE);
 }
 
+/* Not every shared file system shows one machine the locks that another holds on a directory. */
+static bool may_be_anothers(struct actor_job *job, const char *path)
+{
+    struct stat status;
+    return content_apart(job->data_dir, &job->arena) && lstat(path, &status) == 0 &&
+           status.st_ctime + SETTLED_SECONDS > time(NULL);
+}
+
 bool skills_sweep(struct actor_job *job, bool is_dry_run, struct words *removed)
 {
+    if (access(registry_path(job), F_OK) != 0)
+        return true;
     REGISTRY_AUTO struct registry registry;
     if (!registry_open(&registry, job, true))
         return false;
     LISTING_AUTO DIR *listing = listing_open(registry.lock, ".");
     for (const char *name; (name = listing_next(listing));) {
         const char *path = arena_format(&job->arena, "%s/%s", registry.path, name);
-        DESCRIPTOR_AUTO int lock = is_orphan(&registry, name) ? open_locked(path, LOCK_EX | LOCK_NB) : -1;
+        DESCRIPTOR_AUTO int lock =
+            is_orphan(&registry, name) && !may_be_anothers(job, path) ? open_locked(path, LOCK_EX | LOCK_NB) : -1;
         if (lock < 0)
             continue;
         if (!is_dry_run && !tree_remove(path, &job->error))

@@ -38,6 +38,8 @@ class Sharing(ClusterCase):
 
         other.call("context.set", {"key": "k", "value": 1})
         self.assertEqual(json.loads([events.readline() for _ in "12"][1][5:])["key"], "k")
+        events.close()
+        eventually(lambda: status_of(owner)["connections"] == 2, "the owner to let the stream go")
         self.assertEqual(other.post(request("context.keys"), token="wrong")[0], 403)
         self.assertEqual(other.post(request("context.keys", id=None)), (204, None))
         self.assertEqual(other.join(session=None).call("context.get", sessionId="s", key="k")["value"], 1)
@@ -191,3 +193,39 @@ class Lists(ClusterCase):
         self.assertIn("after all", self.conclude(waiter).stdout)
         for url, code, words in [(f"{gone.url},{first.url}", 1, "cannot reach"), (f"{second.url},x", 2, "not a URL")]:
             self.assertIn(words, self.shoal("status", env={**environment, "SHOAL_URL": url}, code=code).stderr)
+
+
+class Content(ClusterCase):
+    def test_workspaces_skills_and_logs_outlive_their_node_and_one_without_them_says_so(self):
+        shared = self.directory / "mounted/shared"
+        first, second = self.cluster(2, "--content-dir", shared, *SHORT_LEASE)
+        blind = self.add_broker("blind", self.redis.url)
+        skill = self.write("review/SKILL.md", "---\nname: review\ndescription: Reviews.\n---\nLook closely.\n")
+        key, body = {"X-Auth-Token": KEY}, b"b" * 3000000
+        self.assertEqual(http_request(first.address, "PUT", "/files?workspace=app&path=big", body, key)[0], 200)
+        self.aim_commands_at(first)
+        self.shoal("skill", "add", skill.parent)
+        self.shoal("session", "new", "s")
+        self.aim_commands_at(second)
+        script = "wc -c <big >size; tail -n 1 skills/review/SKILL.md; ls -A /around/shared"
+        mount = "--mount", f"{shared.parent}:/around"
+        self.shoal("spawn", "w", "--workspace", "app", "--skill", "review", *mount, "--", "sh", "-c", script)
+        self.shoal("wait", "w")
+        self.assertIn(
+            "content directory", self.shoal("spawn", "x", "--mount", f"{shared}:/x", "--", "true", code=1).stderr
+        )
+        first.kill()
+        eventually(lambda: len(status_of(second)["brokers"]) == 2)
+        await_roster(second, blind)
+        self.assertEqual(http_request(second.address, "GET", "/files?workspace=app&path=big", None, key), (200, body))
+        self.assertEqual(self.shoal("ws", "cat", "app", "size").stdout, "3000000\n")
+        self.assertIn("review", self.shoal("skill", "ls").stdout)
+        self.aim_commands_at(blind)
+        for words in ("ws", "cat", "app", "size"), ("skill", "ls"):
+            self.assertIn("cannot see the shared content directory", self.shoal(*words, code=1).stderr)
+        blind.stop()
+        self.aim_commands_at(second)
+        self.assertEqual(self.shoal("logs", "w").stdout, "Look closely.\n")
+        kept = shared / "logs" / second.call("sandbox.get", {"name": "w"}, protocol=2)["sandboxId"]
+        second.call("session.unregister", {"name": "w"})
+        eventually(lambda: not kept.exists())

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
+#include "common/actor_content.h"
 #include "common/clock.h"
 #include "common/encoding.h"
 #include "common/file.h"
@@ -38,6 +39,11 @@ struct item tree_of(struct json object, const char *key)
     return hex_decode(scan_string(scan_get(object, key), &arena), tree.id.id, GIT_OID_RAWSZ) ? tree : NO_ITEM;
 }
 
+static const char *content_of(struct workspace *workspace)
+{
+    return content_directory(workspace->job->data_dir, workspace->arena);
+}
+
 static bool look_up(struct workspace *workspace, const char *name, struct state_entry *entry)
 {
     if (!state_get(workspace->job, REGISTRY_SPACE, slice_of(name), entry))
@@ -45,7 +51,7 @@ static bool look_up(struct workspace *workspace, const char *name, struct state_
     const char *id = scan_text(scan_get(entry->value, "id"), workspace->arena);
     workspace->name = name;
     workspace->space = arena_format(workspace->arena, "@workspace.%s", id);
-    workspace->home = arena_format(workspace->arena, "%s/workspaces/%s", workspace->job->data_dir, id);
+    workspace->home = arena_format(workspace->arena, "%s/workspaces/%s", content_of(workspace), id);
     return !entry->version || is_hex(id, ID_DIGITS) ||
            fail(workspace->error, STATUS_FAILED, "the record of workspace '%s' is damaged", name);
 }
@@ -75,7 +81,7 @@ static bool make_home(struct workspace *workspace)
     struct state_entry head;
     if (objects_exist_in(workspace->home))
         return true;
-    DESCRIPTOR_AUTO int lock = host_lock(arena_format(workspace->arena, "%s/workspaces.lock", workspace->job->data_dir),
+    DESCRIPTOR_AUTO int lock = host_lock(arena_format(workspace->arena, "%s/workspaces.lock", content_of(workspace)),
                                          LOCK_EX, workspace->error);
     if (lock < 0 || !state_get(workspace->job, workspace->space, SLICE("head"), &head))
         return false;
@@ -150,6 +156,7 @@ bool workspace_serve(struct actor_job *job, enum opening opening, workspace_meth
         job, &job->error, &job->arena, &job->result, scan_get(job->params, "caller"), .use_lock = -1
     };
     bool succeeded = inputs_read(scan_get(job->params, "params"), &workspace.inputs, &job->arena, &job->error) &&
+                     content_check(job) &&
                      (opening == OPEN_NOTHING || workspace_open(&workspace, workspace.inputs.workspace, opening));
     workspace.report = (struct report){ .data_dir = job->data_dir, .progress_id = workspace.inputs.progress_id };
     succeeded = succeeded && method(&workspace);

@@ -1,7 +1,7 @@
 /*
  * One job's hold on a workspace. Redis has the truth: the space "@workspaces" maps names to ids, and "@workspace.ID"
  * has the key "head", a key for each checkpoint, branch and grant, and the log as a topic. The objects are in
- * DATA/workspaces/ID. Jobs share no memory; they meet at locks on that directory, which a crash releases.
+ * CONTENT/workspaces/ID. Jobs share no memory; they meet at locks on that directory, which a crash releases.
  */
 #pragma once
 
