@@ -21,6 +21,8 @@ enum {
     /* The exit code of `shoal-agent remote carry` when no outpost answers. */
     EXIT_NO_OUTPOST = 69,
     OUTPOST_TICK_MS = 250,
+    /* A way out is one of the launch's `forwards` that has a socket, and is numbered by its place among them all. */
+    WAYS_MAX = 64,
 };
 
 enum outpost_passage {
@@ -35,10 +37,4 @@ enum outpost_passage {
     PASSAGE_OUTPUT, /* `number` is the descriptor. */
     PASSAGE_ACTIVITY,
     PASSAGE_UNHEARD, /* Nothing listens on `number` any more. */
-};
-
-enum way_out {
-    WAY_TO_BROKER,
-    WAY_TO_GATEWAY,
-    WAY_COUNT,
 };

@@ -159,18 +159,13 @@ static bool relay_service(struct launch *launch, struct dsn *dsn, unsigned port,
 
 static bool introduce_services(struct launch *launch, int *lifeline, struct error *error)
 {
-    const struct provider *provider = launch->order->provider;
-    bool is_remote = provider->capabilities & CAN_RUN_REMOTELY;
+    bool is_closed = launch->order->provider->capabilities & CAN_CLOSE_NETWORK && !plan_has_host_network(launch->plan);
     unsigned port = FIRST_SERVICE_PORT;
     SCAN_EACH (entry, launch->plan->services) {
         struct binding binding = binding_of(entry.value, launch->arena);
         struct dsn dsn;
-        if (is_remote && provider->capabilities & CAN_CLOSE_NETWORK && !plan_has_host_network(launch->plan))
-            return fail(error, STATUS_UNSUPPORTED,
-                        "a sandbox at %s connects to service '%s' itself: add --network host", provider->name,
-                        binding.name);
         if (!dsn_read(binding.url, &dsn, launch->arena, error) ||
-            (!is_remote && launch_has_own_network(launch) && !relay_service(launch, &dsn, port++, lifeline, error)))
+            (is_closed && !relay_service(launch, &dsn, port++, lifeline, error)))
             return false;
         struct words variables = binding_variables(&binding, &dsn, launch->arena);
         for (size_t index = 0; index < variables.count; index += 2)

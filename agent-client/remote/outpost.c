@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/address.h"
@@ -19,7 +20,7 @@ enum watch {
     WATCH_OUTPUT,
     WATCH_ERRORS,
     WATCH_WAYS,
-    WATCH_DEPOT = WATCH_WAYS + WAY_COUNT,
+    WATCH_DEPOT = WATCH_WAYS + WAYS_MAX,
     WATCH_COUNT = WATCH_DEPOT + COURIERS_MAX + 1,
 };
 
@@ -64,17 +65,35 @@ static void check_mirrors(struct outpost *outpost)
 }
 
 /* A URL that cannot be reached leaves the tunnel as the way. One that answers and is not to be trusted is an error. */
+static bool open_way(int *way, const char *path, const char *public_url, struct error *remark)
+{
+    unlink(path);
+    if ((*way = listen_at_path(path, remark)) < 0)
+        return false;
+    chmod(path, 0666);
+    if (!*public_url || strcmp(path, GUEST_SOCKETS "/" BROKER_SOCKET_NAME) != 0)
+        return true;
+    if (!public_url_serve(public_url, *way, remark))
+        return remark->status == STATUS_UNAVAILABLE;
+    *way = -1;
+    return true;
+}
+
 static bool launch(struct outpost *outpost, struct json request, struct error *remark)
 {
     ARENA_AUTO struct arena arena = { 0 };
     const char *url = scan_text(scan_get(request, "publicUrl"), &arena);
+    struct json description;
     if (outpost->tenant.stage != STAGE_BEFORE)
         return true;
-    if (*url && public_url_serve(url, outpost->ways[WAY_TO_BROKER], remark))
-        outpost->ways[WAY_TO_BROKER] = -1;
-    else if (*url && remark->status != STATUS_UNAVAILABLE)
-        return false;
-    return tenant_launch(outpost, remark);
+    scan_document(buffer_slice(&outpost->tenant.launch), &description);
+    struct entries forwards = scan_entries(scan_get(description, "forwards"));
+    for (size_t way = 0; way < WAYS_MAX && scan_next_entry(&forwards); way++) {
+        const char *path = scan_text(scan_get(forwards.value, "socket"), &arena);
+        if (*path && !open_way(&outpost->ways[way], path, url, remark))
+            return false;
+    }
+    return tenant_launch(outpost, description, remark);
 }
 
 static int answer_launch(struct outpost *outpost, struct json request)
@@ -128,7 +147,7 @@ static void await_work(struct outpost *outpost, int signals, struct pollfd watch
     watched[WATCH_CHANNEL] = (struct pollfd){ outpost->tenant.channel, POLLIN, 0 };
     watched[WATCH_OUTPUT] = (struct pollfd){ has_room ? outpost->tenant.outputs[0] : -1, POLLIN, 0 };
     watched[WATCH_ERRORS] = (struct pollfd){ has_room ? outpost->tenant.outputs[1] : -1, POLLIN, 0 };
-    for (enum way_out way = 0; way < WAY_COUNT; way++)
+    for (uint32_t way = 0; way < WAYS_MAX; way++)
         watched[WATCH_WAYS + way] = (struct pollfd){ has_room ? outpost->ways[way] : -1, POLLIN, 0 };
     depot_watch(&outpost->depot, &watched[WATCH_DEPOT]);
     tunnel_wait(&outpost->tunnel, watched, WATCH_COUNT,
@@ -142,7 +161,7 @@ static void step(struct outpost *outpost, const struct pollfd watched[WATCH_COUN
     /* Output first: what an agent printed before it called the broker is kept by the time of that call. */
     tenant_listen(outpost);
     tunnel_move(tunnel);
-    for (enum way_out way = 0; way < WAY_COUNT; way++) {
+    for (uint32_t way = 0; way < WAYS_MAX; way++) {
         int caller = watched[WATCH_WAYS + way].revents ? accept4(outpost->ways[way], NULL, NULL, SOCK_CLOEXEC) : -1;
         if (caller >= 0)
             tunnel_offer(tunnel, caller, (struct passage){ PASSAGE_OPEN, .number = way }, NO_SLICE);
@@ -158,6 +177,7 @@ void outpost_serve(struct outpost *outpost)
     struct pollfd watched[WATCH_COUNT] = { 0 };
     struct error ignored;
     int signals = -1;
+    memset(outpost->ways, -1, sizeof outpost->ways);
     process_take_stop_signals(&signals, &ignored);
     for (uint64_t check_ms = 0; !outpost->tunnel.is_broken && !watched[WATCH_SIGNALS].revents;) {
         if (!clock_left_ms(check_ms)) {

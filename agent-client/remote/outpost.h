@@ -46,7 +46,7 @@ struct outpost {
     struct depot depot;
     struct tenant tenant;
     struct buffer mirrors; /* The numbers, as uint32_t, of the listeners that stand for the bridge's. */
-    int ways[WAY_COUNT];
+    int ways[WAYS_MAX];    /* Listeners, or -1. */
 };
 
 /* outpost.c. It returns only if the outpost is told to end, or the bridge breaks a rule. */
@@ -62,7 +62,7 @@ void depot_answer(struct depot *depot, const struct duplex *duplex);
 
 /* tenant.c */
 bool tenant_open(struct tenant *tenant, struct error *error);
-bool tenant_launch(struct outpost *outpost, struct error *error);
+bool tenant_launch(struct outpost *outpost, struct json launch, struct error *error);
 void tenant_tell(struct outpost *outpost, struct slice control);
 /* Passes on its output, its activity and its reports. */
 void tenant_listen(struct outpost *outpost);

@@ -79,21 +79,14 @@ static bool take_post(struct error *error)
     return fail_errno(error, "cannot lock " LOCK_FILE);
 }
 
-static int listen_afresh(const char *path, struct error *error)
-{
-    unlink(path);
-    int listener = listen_at_path(path, error);
-    chmod(path, 0666);
-    return listener;
-}
-
 static bool open_outpost(struct outpost *outpost, const char *path, struct error *error)
 {
     int listener;
     if (!directory_make_shared(GUEST_SOCKETS, error) || !directory_make_shared(GUEST_LINK, error) ||
-        !directory_make(PRIVATE_DIRECTORY, error) || !take_post(error) || (listener = listen_afresh(path, error)) < 0 ||
-        (outpost->ways[WAY_TO_BROKER] = listen_afresh(GUEST_SOCKETS "/" BROKER_SOCKET_NAME, error)) < 0 ||
-        (outpost->ways[WAY_TO_GATEWAY] = listen_afresh(GUEST_LINK "/" GATEWAY_SOCKET, error)) < 0)
+        !directory_make(PRIVATE_DIRECTORY, error) || !take_post(error))
+        return false;
+    unlink(path);
+    if ((listener = listen_at_path(path, error)) < 0)
         return false;
     depot_init(&outpost->depot, listener);
     return tenant_open(&outpost->tenant, error);

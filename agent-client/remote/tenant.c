@@ -67,11 +67,9 @@ static int open_output(int *ours)
     return ends[1];
 }
 
-bool tenant_launch(struct outpost *outpost, struct error *error)
+bool tenant_launch(struct outpost *outpost, struct json launch, struct error *error)
 {
     struct tenant *tenant = &outpost->tenant;
-    struct json launch;
-    scan_document(buffer_slice(&tenant->launch), &launch);
     tenant->meter_ms = scan_number(scan_get(launch, "meterMs"));
     tenant->stage = STAGE_COMMAND;
     offspring_kill();

@@ -45,7 +45,7 @@ struct bridge {
     struct tunnel tunnel;
     struct carrier carrier;
     struct error error;
-    const char *record, *ways[WAY_COUNT]; /* NULL for a way that the sandbox was not given. */
+    const char *record, *ways[WAYS_MAX]; /* NULL for a way that the sandbox was not given. */
     struct buffer listeners;
     uint32_t last_listener;
     int channel;
@@ -72,6 +72,16 @@ static void drop_listener(struct bridge *bridge, uint32_t number)
         }
 }
 
+/* The socket that a local sandbox would have mounted there; NULL for any other path. */
+static const char *host_path_of(struct bridge *bridge, const char *guest)
+{
+    if (strcmp(guest, GUEST_SOCKETS "/" BROKER_SOCKET_NAME) == 0)
+        return arena_format(&bridge->arena, "%s/" BROKER_SOCKET, bridge->sandbox.data_dir);
+    return path_is_within(guest, GUEST_LINK)
+               ? SANDBOX_PATH(&bridge->sandbox, LINK_DIRECTORY "%s", guest + strlen(GUEST_LINK))
+               : NULL;
+}
+
 static void introduce(struct bridge *bridge, int descriptor_count)
 {
     BUFFER_AUTO struct buffer text = { 0 };
@@ -80,13 +90,9 @@ static void introduce(struct bridge *bridge, int descriptor_count)
     descriptor_read_all(DESCRIPTOR_LAUNCH, SIZE_MAX, &text, &bridge->error);
     scan_document(buffer_slice(&text), &launch);
     bridge->has_work = scan_is_true(scan_get(launch, "awaitsFiles"));
-    SCAN_EACH (entry, scan_get(launch, "forwards")) {
-        struct json socket = scan_get(entry.value, "socket");
-        if (scan_string_is(socket, SLICE(GUEST_SOCKETS "/" BROKER_SOCKET_NAME)))
-            bridge->ways[WAY_TO_BROKER] = arena_format(&bridge->arena, "%s/" BROKER_SOCKET, bridge->sandbox.data_dir);
-        if (scan_string_is(socket, SLICE(GUEST_LINK "/" GATEWAY_SOCKET)))
-            bridge->ways[WAY_TO_GATEWAY] = SANDBOX_PATH(&bridge->sandbox, LINK_DIRECTORY "/" GATEWAY_SOCKET);
-    }
+    struct entries forwards = scan_entries(scan_get(launch, "forwards"));
+    for (size_t way = 0; way < WAYS_MAX && scan_next_entry(&forwards); way++)
+        bridge->ways[way] = host_path_of(bridge, scan_text(scan_get(forwards.value, "socket"), &bridge->arena));
     for (int descriptor = DESCRIPTOR_FIRST_EXTRA; descriptor < descriptor_count; descriptor++)
         add_listener(bridge, (uint32_t)descriptor, descriptor);
     tunnel_send(&bridge->tunnel,
@@ -190,7 +196,7 @@ static void pass_control(struct bridge *bridge)
 
 static void open_way(struct bridge *bridge, struct passage passage)
 {
-    const char *path = passage.number < WAY_COUNT ? bridge->ways[passage.number] : NULL;
+    const char *path = passage.number < WAYS_MAX ? bridge->ways[passage.number] : NULL;
     bridge->tunnel.is_broken |= passage.connection % 2;
     if (path && tunnel_count_joined(&bridge->tunnel) < CONNECTIONS_OUT_MAX)
         tunnel_dial(&bridge->tunnel, passage.connection, path, BROKER_PATIENCE_MS);

@@ -242,9 +242,9 @@ class UrlServices(ServiceCase):
         self.shoal("wait", "a")
         self.assertEqual(self.shoal("logs", "a").stdout, self.database + "\n")
 
-    def test_a_hosted_sandbox_connects_directly(self):
+    def test_a_hosted_sandbox_connects_through_the_gateway_or_directly(self):
         self.start(self.enterContext(E2B(host_ports=[self.postgres.port])).environment)
         self.add()
         flags, script = ("--provider", "e2b", "--service", "main"), f'{PSQL} -c "SELECT $PGPORT"'
-        self.assertIn("--network host", self.run_agent(*flags, script=script, code=1).stderr)
+        self.assertEqual(self.run_agent(*flags, script=script).stdout, "7470\n")
         self.assertEqual(self.run_agent(*flags, "--network", "host", script=script).stdout, f"{self.postgres.port}\n")
