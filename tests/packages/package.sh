@@ -12,9 +12,10 @@ as_user 'shoal doctor; shoal run -- echo "only its dependencies" | grep dependen
 # The demo's agents are written in Python, which the package only recommends.
 install_inside python3
 as_user '/usr/share/doc/shoal/docs/examples/edit/run.sh demo; git -C demo/repository diff --stat main agents | grep README'
-as_user 'shoal up; shoal context set kept 1; shoal backup saved.tgz; shoal down
+as_user 'export SHOAL_LISTEN=127.0.0.1:0; shoal up; shoal context set kept 1; shoal backup saved.tgz; shoal down
          export SHOAL_DATA_DIR=restored; shoal restore saved.tgz; shoal up; shoal context get kept | grep 1; shoal down'
 
 inside apt-get purge -y -qq shoal
-[ ! -e "$root/usr/bin/shoal" ] && [ ! -e "$root/etc/shoal" ]
+[ ! -e "$root/usr/bin/shoal" ]
+[ ! -e "$root/etc/shoal" ]
 echo "package: passed"

@@ -84,6 +84,15 @@ class EveryStore(PlannerCase):
         self.addCleanup(broker.dispose)
         return broker
 
+    def back_up(self, *options, name="saved", **more):
+        self.shoal("backup", name, *options, **more)
+        return self.directory / name
+
+    def restored(self, archive, *options, name="copy", **more):
+        broker = self.another_broker(name, *options, **more)
+        self.shoal("restore", archive, *options, env=broker.environment)
+        return broker.start()
+
     def fill_mail(self):
         self.lead.call("message.send", to="ann", type="note", payload={"big": 2**64 + 1, "text": "é 魚"}, key="once")
         self.lead.call("message.broadcast", type="halt", priority="steer")

@@ -1,9 +1,8 @@
 """shoal backup and shoal restore."""
 
 import gzip
-import itertools
-import threading
-from concurrent.futures import ThreadPoolExecutor
+import os
+import signal
 
 from every_store import EveryStore
 from harness import SHOAL, Redis, eventually
@@ -13,15 +12,6 @@ MASTER_KEY = {"SHOAL_MASTER_KEY": "7a" * 32}
 
 
 class Backups(EveryStore):
-    def back_up(self, *options, name="saved", **more):
-        self.shoal("backup", name, *options, **more)
-        return self.directory / name
-
-    def restored(self, archive, *options, name="copy", **more):
-        broker = self.another_broker(name, *options, **more)
-        self.shoal("restore", archive, *options, env=broker.environment)
-        return broker.start()
-
     def test_every_store_goes_from_a_private_redis_to_an_operators_and_back(self):
         self.serve_full()
         first = self.back_up()
@@ -35,39 +25,29 @@ class Backups(EveryStore):
             self.check_readings(broker, self.readings)
             self.check_skill_files(broker)
 
-    def test_content_matches_redis_while_both_change_and_are_collected(self):
-        self.serve("--snapshot-bytes", "1", "--durability", "everysec").team()
-        is_over = threading.Event()
-
-        def write(count):
-            self.ask("workspace.write", workspace="w", path="/count", text=str(count))
-            self.broker.call("context.set", {"key": "count", "value": count}, protocol=2)
-            self.ask("workspace.gc", workspace="w", wait=1) if count % 3 == 0 else None
-
-        def replace(count):
-            self.shoal("skill", "add", "--replace", self.write("pdf/SKILL.md", named("pdf", "Fills forms")).parent)
-            self.ask("workspace.write", workspace="brief", path="/count", text=str(count))
-            self.ask("workspace.delete", workspace="brief")
-
-        def churn(step):
-            for count in itertools.takewhile(lambda _: not is_over.is_set(), itertools.count(1)):
-                step(count)
-
-        write(0), replace(0)
-        with ThreadPoolExecutor() as pool:
-            churners = [pool.submit(churn, step) for step in (write, replace)]
-            try:
-                archives = [self.back_up(name=f"saved{index}") for index in range(4)]
-            finally:
-                is_over.set()
-            [churner.result() for churner in churners]
-        for archive in archives:
-            copy = self.restored(archive, name=f"of-{archive.name}")
-            stored = copy.call("workspace.read", {"workspace": "w", "path": "/count"}, protocol=2)["text"]
-            self.assertGreaterEqual(int(stored), copy.call("context.get", {"key": "count"})["value"])
-            collected = copy.call("workspace.gc", protocol=2)["workspaces"]
-            self.assertEqual([workspace for workspace in collected if "skipped" in workspace], [])
-            self.check_skill_files(copy)
+    def test_nothing_that_redis_named_is_deleted_before_the_backup_has_it(self):
+        lead = self.serve().team("ann")
+        self.shoal("skill", "add", self.write("pdf/SKILL.md", named("pdf", "Fills forms")).parent)
+        self.ask("workspace.write", workspace="w", path="/file", text="before")
+        # Its first mkdirat comes when it has read Redis, and none of the content.
+        pause = ("strace", "-f", "-o", "/dev/stdout", "-e", "mkdirat", "-e", "inject=mkdirat:signal=STOP:when=1")
+        backup = self.launch(
+            *pause, SHOAL, "backup", "saved", env={**self.environment, "ASAN_OPTIONS": "detect_leaks=0"}
+        )
+        stopped = int(next(line for line in backup.stdout if "stopped by SIGSTOP" in line).split()[0])
+        try:
+            removal = self.launch(SHOAL, "skill", "rm", "pdf")
+            lead.send("ann", "still flowing")
+            self.ask("workspace.write", workspace="w", path="/file", text="after")
+            self.ask("workspace.gc", workspace="w", wait=1)
+            self.refusal("locked", self.ask, "workspace.delete", workspace="w", wait=1)
+        finally:
+            os.kill(stopped, signal.SIGCONT)
+        self.conclude(backup)
+        self.conclude(removal)
+        self.broker = self.restored("saved")
+        self.assertEqual(self.ask("workspace.read", workspace="w", path="/file")["text"], "before")
+        self.check_skill_files(self.broker)
 
     def test_an_agent_that_was_running_is_lost_and_not_run_again(self):
         self.serve().team()
