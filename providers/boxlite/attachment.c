@@ -17,6 +17,8 @@ enum {
     PIECE_SIZE = 64 * 1024,
     NONCE_SIZE = 16,
     CONNECT_TIMEOUT_MS = 15000,
+    /* Not every step of connecting has a descriptor or a timer to wait for. */
+    CONNECT_LOOK_MS = 50,
 };
 
 struct link {
@@ -147,7 +149,7 @@ static bool link_open(struct link *link, const char *url)
         curl_easy_setopt(transfer, CURLOPT_CAINFO, variable("SSL_CERT_FILE"));
     curl_multi_add_handle(link->pool = curl_multi_init(), transfer);
     while (!cancelled.revents && curl_multi_perform(link->pool, &running) == CURLM_OK && running)
-        curl_multi_poll(link->pool, &cancelled, cancelled.fd >= 0, CONNECT_TIMEOUT_MS, NULL);
+        curl_multi_poll(link->pool, &cancelled, cancelled.fd >= 0, CONNECT_LOOK_MS, NULL);
     const CURLMsg *outcome = curl_multi_info_read(link->pool, &queued);
     CURLcode code = outcome ? outcome->data.result : CURLE_ABORTED_BY_CALLBACK;
     greet(link, url);

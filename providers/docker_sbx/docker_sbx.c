@@ -18,7 +18,7 @@
     "http_proxy https_proxy no_proxy"
 /* Its own failures and a command's have the same exit codes, so the command's is printed. */
 #define EXIT_MARK "\nshoal-exit "
-#define EXEC_SCRIPT "\"$@\" 2>&1; echo \"" EXIT_MARK "$?\""
+#define EXEC_SCRIPT ("\"$@\" 2>&1; echo \"" EXIT_MARK "$?\"")
 
 enum {
     /* Creating may pull an image. */

@@ -7,8 +7,10 @@ import urllib.request
 import hosted
 import test_hosted_check
 from contract import Contract, encode
-from harness import eventually
+from harness import eventually, own_address
 from origin import Origin
+from test_hosted_contract import borrow
+from test_hosted_tls import NEW_KEY
 
 FAULTS = [{"status": 429, "retry_after": 0}, {"status": 503, "after": True, "retry_after": 0}, {"cut": True}]
 FAULTS += [{"drop": True}, {"delay": 0.2}]
@@ -100,7 +102,7 @@ class Lapsing:
         self.assertEqual(self.shoal("ws", "cat", "w", "made", "--ref", f"branch:{branch['branch']}").stdout, "work\n")
 
 
-class Daytona(Adapter, Listed, Closable, Lapsing, hosted.OnDaytona):
+class Daytona(Adapter, Listed, Closable, Lapsing, borrow("files"), hosted.OnDaytona):
     creation, calls, deletion = "POST /api/sandbox$", "/toolbox/", "DELETE /api/sandbox/"
     image, expected_size = {"image": "node:22"}, (2, 2)
 
@@ -118,7 +120,7 @@ class Daytona(Adapter, Listed, Closable, Lapsing, hosted.OnDaytona):
         self.assertEqual(self.say("echo awake"), "awake")
 
 
-class BoxLite(Streaming, Adapter, Listed, Closable, Lapsing, hosted.OnBoxLite):
+class BoxLite(Streaming, Adapter, Listed, Closable, Lapsing, borrow("attach"), hosted.OnBoxLite):
     creation, calls, deletion = "POST .*/boxes$", "/attach", "DELETE .*/boxes/"
     skipped, expected_size = ["snapshot"], (2, 2048)
 
@@ -126,12 +128,39 @@ class BoxLite(Streaming, Adapter, Listed, Closable, Lapsing, hosted.OnBoxLite):
         return self.sandbox().spec["cpus"], self.sandbox().spec["memory_mib"]
 
 
-class Cloudflare(Adapter, hosted.OnCloudflare):
+class BoxLiteOverTls(hosted.OnBoxLite):
+    settings = {"prefix": None}
+
+    def arrange(self):
+        environment, (host, port) = super().arrange()[1], own_address()
+        name = ["-subj", "/CN=server", "-addext", f"subjectAltName=IP:{host}"]
+        self.execute(*NEW_KEY, *name, "-keyout", "server.key", "-out", "server.pem")
+        paths = " ".join(f"{kind}_temp_path .;" for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"])
+        config = f"""daemon off; master_process off; pid nginx.pid; events {{}}
+            http {{ access_log off; {paths}
+                server {{ listen {host}:{port} ssl http2; ssl_certificate server.pem; ssl_certificate_key server.key;
+                    location /box/ {{ proxy_pass {self.service.url}/; proxy_http_version 1.1;
+                        proxy_set_header Upgrade $http_upgrade; proxy_set_header Connection $http_connection;
+            }} }} }}"""
+        self.launch("nginx", "-e", "stderr", "-p", self.directory, "-c", self.write("nginx.conf", config))
+        eventually((self.directory / "nginx.pid").exists)
+        trusted = str(self.directory / "server.pem")
+        return {}, environment | {"BOXLITE_REST_URL": f"https://{host}:{port}/box/", "SSL_CERT_FILE": trusted}
+
+    def test_one_stream_carries_megabytes_both_ways(self):
+        self.create()
+        noise = random.Random(5).randbytes(2 << 20)
+        self.do("writeFile", path="noise", data=encode(noise))
+        self.assertTrue(self.do("readFile", path="noise")["data"] == encode(noise))
+        self.assertEqual(sum(b'"carry"' in each.body for each in self.service.seen("/exec$")), 1)
+
+
+class Cloudflare(Adapter, borrow("exec_is_exact"), hosted.OnCloudflare):
     calls, deletion = "/exec", "DELETE /v1/sandbox/"
     skipped = ["snapshot", "volume"]
 
 
-class InstaBox(Adapter, Listed, hosted.OnInstaBox):
+class InstaBox(Adapter, Listed, borrow("sleep_and_wake"), hosted.OnInstaBox):
     creation, calls, deletion = "POST /v1/machines$", "/exec", "DELETE /v1/machines/"
     skipped = ["volume"]
 
@@ -151,7 +180,7 @@ class InstaBox(Adapter, Listed, hosted.OnInstaBox):
         self.assertEqual((self.service.created, self.service.alive), (1, 0))
 
 
-class SandbankCloud(Adapter, hosted.OnSandbankCloud):
+class SandbankCloud(Adapter, borrow("ports"), hosted.OnSandbankCloud):
     calls, deletion = "/exec", "DELETE /v1/boxes/"
     skipped = ["snapshot", "volume"]
 
@@ -163,7 +192,7 @@ class SandbankCloud(Adapter, hosted.OnSandbankCloud):
         self.assertEqual((self.service.created, self.service.alive), (1, 0))
 
 
-class DockerSbx(Streaming, Adapter, Listed, Closable, hosted.OnDockerSbx):
+class DockerSbx(Streaming, Adapter, Listed, Closable, borrow("e2_"), hosted.OnDockerSbx):
     creation, calls, deletion = "/sbx/create", "/sbx/exec", "/sbx/rm"
     skipped, expected_size = ["snapshot", "volume"], ["--cpus=2", "--memory=2048m"]
 

@@ -50,6 +50,7 @@ class Paid(OnSandbankCloud):
         self.assert_paid(2)
         self.assertEqual((self.spent(), self.service.created, self.service.alive), (40000, 1, 0))
         self.assertIn("SHOAL_URL=", seen)
+        seen += self.shoal("run", "--provider", "local", "--", "sh", "-c", everything).stdout
         seen += self.shoal("run", "--provider", "process", "--", "env").stdout + self.broker.log.read_text()
         places = [seen.encode(), *(str(each.headers).encode() + each.body for each in self.service.requests)]
         places += [path.read_bytes() for path in self.broker.data.rglob("*") if path.is_file()]
