@@ -192,7 +192,7 @@ class SandbankCloud(Adapter, borrow("ports"), hosted.OnSandbankCloud):
         self.assertEqual((self.service.created, self.service.alive), (1, 0))
 
 
-class DockerSbx(Streaming, Adapter, Listed, Closable, borrow("e2_"), hosted.OnDockerSbx):
+class DockerSbx(Streaming, Adapter, Listed, Closable, borrow("a_secret"), hosted.OnDockerSbx):
     creation, calls, deletion = "/sbx/create", "/sbx/exec", "/sbx/rm"
     skipped, expected_size = ["snapshot", "volume"], ["--cpus=2", "--memory=2048m"]
 
