@@ -149,9 +149,8 @@ class BoxLiteOverTls(hosted.OnBoxLite):
 
     def test_one_stream_carries_megabytes_both_ways(self):
         self.create()
-        noise = random.Random(5).randbytes(2 << 20)
-        self.do("writeFile", path="noise", data=encode(noise))
-        self.assertTrue(self.do("readFile", path="noise")["data"] == encode(noise))
+        for noise in (random.Random(seed).randbytes(500000) for seed in range(4)):
+            self.assertTrue(self.exec("cat", input=encode(noise)).out == noise)
         self.assertEqual(sum(b'"carry"' in each.body for each in self.service.seen("/exec$")), 1)
 
 
