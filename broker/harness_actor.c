@@ -6,6 +6,7 @@
 #include "session/harness/a2a_client.h"
 #include "session/harness/conversation_jobs.h"
 #include "session/harness/job.h"
+#include "session/harness/memory/jobs.h"
 #include "session/harness/supervisor/jobs.h"
 #include "session/harness/supervisor/supervisor.h"
 
@@ -17,6 +18,7 @@ static bool run_describe(struct actor_job *job)
     emit_text(&job->result, "model", settings.model);
     emit_text(&job->result, "api", settings.api);
     emit_boolean(&job->result, "hasKey", settings.api_key);
+    emit_boolean(&job->result, "isReady", harness_settings_check_service(&settings, &(struct error){ 0 }));
     return true;
 }
 
@@ -33,4 +35,4 @@ static const struct actor_method own_jobs[] = {
 
 const struct actor_kind harness_actor = { HARNESS_ACTOR, (const struct actor_method *const[]){
                                                              own_jobs, conversation_jobs, harness_team_jobs, tool_jobs,
-                                                             a2a_client_jobs, NULL } };
+                                                             memory_jobs, a2a_client_jobs, NULL } };

@@ -20,6 +20,17 @@ size_t utf8_character_size(struct slice text)
     return size;
 }
 
+uint32_t utf8_take(struct slice *text)
+{
+    const unsigned char *bytes = (const unsigned char *)text->data;
+    size_t size = utf8_character_size(*text);
+    uint32_t code_point = size > 1 ? bytes[0] & (0x7fU >> size) : size ? bytes[0] : 0xfffd;
+    for (size_t index = 1; index < size; index++)
+        code_point = code_point << 6 | (bytes[index] & 0x3fU);
+    *text = slice_after(*text, size ?: 1);
+    return code_point;
+}
+
 bool utf8_is_valid(struct slice text)
 {
     while (text.size) {

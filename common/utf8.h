@@ -7,6 +7,8 @@
 
 /* The size of the character that starts `text`, which must not be empty; 0 if it is not a valid one. */
 size_t utf8_character_size(struct slice text);
+/* Takes the first character off `text`, which must not be empty. A byte that starts none is U+FFFD. */
+uint32_t utf8_take(struct slice *text);
 bool utf8_is_valid(struct slice text);
 /* Writes up to four bytes and returns how many. A lone surrogate takes three, so that it can be escaped again. */
 size_t utf8_encode(uint32_t code_point, char *out);

@@ -43,6 +43,21 @@ bool own_session_open(struct own_session *own, struct invocation *invocation, co
     return own->is_open;
 }
 
+bool own_broker_open(struct own_session *own, struct invocation *invocation)
+{
+    own->is_open = process_take_stop_signals(&own->signals, error_of(invocation)) && find_broker(own, invocation);
+    invocation->client.interrupt = own->signals;
+    return own->is_open;
+}
+
+bool own_broker_run(struct invocation *invocation, bool (*work)(struct invocation *invocation))
+{
+    struct own_session own = { 0 };
+    bool has_succeeded = own_broker_open(&own, invocation) && work(invocation);
+    own_session_leave(&own, invocation);
+    return has_succeeded;
+}
+
 bool own_session_close(struct own_session *own, struct invocation *invocation)
 {
     while (process_read_signal(own->signals))

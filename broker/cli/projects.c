@@ -151,17 +151,18 @@ static bool make_branch(struct invocation *invocation, const struct project *pro
     return true;
 }
 
-static bool deliver(struct invocation *invocation, const struct project *project, const char *session)
+static bool deliver(struct invocation *invocation, const struct project *project, const struct projects *projects)
 {
     bool is_changed;
     size_t unmerged;
     if (!has_changes(invocation, project, &is_changed))
         return error_of(invocation)->status == STATUS_NOT_FOUND;
-    if (!count_unmerged(invocation, project, &unmerged) || (is_changed && !make_branch(invocation, project, session)))
+    if (!count_unmerged(invocation, project, &unmerged) ||
+        (is_changed && !make_branch(invocation, project, projects->session)))
         return false;
     if (unmerged)
         fprintf(stderr, "Work that was not merged is kept: see `shoal ws query %s branches`.\n", project->workspace);
-    return is_changed || unmerged || delete_unless_published(invocation, project);
+    return is_changed || unmerged || projects->is_kept || delete_unless_published(invocation, project);
 }
 
 bool projects_deliver(struct invocation *invocation, const struct projects *projects)
@@ -169,7 +170,7 @@ bool projects_deliver(struct invocation *invocation, const struct projects *proj
     bool is_delivered = true;
     fflush(stdout);
     for (size_t index = 0; index < BUFFER_COUNT(&projects->list, struct project); index++)
-        is_delivered &= deliver(invocation, &BUFFER_ITEMS(&projects->list, struct project)[index], projects->session);
+        is_delivered &= deliver(invocation, &BUFFER_ITEMS(&projects->list, struct project)[index], projects);
     return is_delivered;
 }
 

@@ -10,6 +10,7 @@ struct project {
 struct projects {
     const char *session;
     struct buffer list; /* Of struct project. The caller frees it. */
+    bool is_kept;       /* Somebody may go on with them, so projects_deliver deletes none. */
 };
 
 /* If the flags name a directory, notes it and puts its workspace's name there. Relative ones start at `base`, if any.

@@ -6,6 +6,7 @@
     TABLE(core_routes)                                                                                                 \
     TABLE(monitoring_routes)                                                                                           \
     TABLE(a2a_routes)                                                                                                  \
+    TABLE(harness_routes)                                                                                              \
     TABLE(container_routes)                                                                                            \
     TABLE(skill_routes)                                                                                                \
     TABLE(console_routes)                                                                                              \

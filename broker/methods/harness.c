@@ -51,6 +51,9 @@ const struct method harness_methods[] = {
     ROW("harness.list", handle_harness_job, KEY, METHOD_GLOBAL),
     ROW("harness.get", handle_harness_job, KEY, METHOD_GLOBAL),
     ROW("harness.delete", handle_conversation_job, KEY, METHOD_GLOBAL | WRITES),
+    ROW("memory.list", handle_harness_job, KEY, METHOD_GLOBAL),
+    ROW("memory.add", handle_harness_job, KEY, METHOD_GLOBAL | CHANGES),
+    ROW("memory.forget", handle_harness_job, KEY, METHOD_GLOBAL | WRITES),
     { 0 },
 };
 /* clang-format on */

@@ -6,6 +6,8 @@
 
 #include "common/actor_state.h"
 
+#define DEFAULT_AGENT "planner"
+
 struct conversation {
     const char *id, *agent, *title;
     const char *workspace, *session_id; /* Either may be NULL. */

@@ -6,8 +6,6 @@
 #include "session/harness/planner/planner.h"
 #include "session/session.h"
 
-#define DEFAULT_AGENT "planner"
-
 enum {
     ID_DIGITS = 12,
     TITLE_CHARACTERS = 60,
@@ -16,7 +14,7 @@ enum {
 struct sending {
     const char *conversation_id, *id, *agent, *workspace, *session_id;
     struct slice message, system;
-    struct json history, settings, skills;
+    struct json history, settings, skills, request;
     struct number may_create, is_public;
 };
 
@@ -33,6 +31,7 @@ static const struct field fields[] = {
     { FIELD("skills", FIELD_ARRAY, struct sending, skills) },
     { FIELD("history", FIELD_ARRAY, struct sending, history) },
     { FIELD("settings", FIELD_OBJECT, struct sending, settings) },
+    { FIELD("request", FIELD_OBJECT, struct sending, request) },
     { FIELD("public", FIELD_FLAG, struct sending, is_public) },
     { 0 },
 };
@@ -197,6 +196,8 @@ static bool store_input(struct actor_job *job, const struct sending *sending, co
     emit_string_if(&input, "system", sending->system);
     if (sending->settings.kind)
         emit_raw(&input, "settings", sending->settings.text);
+    if (sending->request.kind)
+        emit_raw(&input, "request", sending->request.text);
     if (sending->is_public.value)
         emit_boolean(&input, "public", true);
     emit_close(&input, '}');

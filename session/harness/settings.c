@@ -28,6 +28,8 @@ static const struct option_row rows[] = {
     { "api", NULL, OPTION_TEXT, AT(api) },
     { "reasoning-effort", NULL, OPTION_TEXT, AT(reasoning_effort) },
     { "no-web-search", NULL, OPTION_FLAG, AT(no_web_search) },
+    { "no-memory", NULL, OPTION_FLAG, AT(no_memory) },
+    { "recall-limit", NULL, OPTION_COUNT, AT(recall_limit) },
     { "max-rounds", NULL, OPTION_COUNT, AT(rounds) },
     { "max-context-tokens", NULL, OPTION_COUNT, AT(context_tokens) },
     { "max-output-tokens", NULL, OPTION_COUNT, AT(output_tokens) },
@@ -50,6 +52,7 @@ static const char *service_variable(const char *suffix)
 void harness_settings_from_environment(struct buffer *section)
 {
     emit_string_if(section, "model", slice_of(variable("SANDBANK_DEEPSEEK_MODEL") ?: variable("DEEPSEEK_MODEL")));
+    emit_string_if(section, "recall-limit", slice_of(variable("SANDBANK_MEMORY_RECALL_LIMIT")));
     emit_string_if(section, "base-url", slice_of(service_variable("BASE_URL")));
     emit_string_if(section, "api-key", slice_of(service_variable("API_KEY")));
 }
@@ -115,6 +118,7 @@ static bool resolve_numbers(struct harness_settings *settings, struct error *err
     for (size_t index = 0; index < COUNT_OF(rules); index++)
         if (!(rules[index].number->value = number_or(*rules[index].number, rules[index].fallback)))
             return fail(error, STATUS_INVALID_PARAMS, "a limit or a timeout must be more than 0");
+    settings->recall_limit.value = number_or(settings->recall_limit, 5);
     settings->retries.value = number_or(settings->retries, 5);
     return true;
 }
@@ -138,8 +142,7 @@ static bool store_members(const struct option_row *known, struct json object, st
 bool harness_settings_read(struct json section, struct harness_settings *settings, struct arena *arena,
                            struct error *error)
 {
-    *settings =
-        (struct harness_settings){ .model = "deepseek-v4-pro", .base_url = DEFAULT_BASE_URL, .api = "responses" };
+    *settings = (struct harness_settings){ .model = DEFAULT_MODEL, .base_url = DEFAULT_BASE_URL, .api = "responses" };
     return store_members(rows, section, settings, arena, error);
 }
 

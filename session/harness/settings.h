@@ -4,6 +4,8 @@
 
 #include "common/options.h"
 
+#define DEFAULT_MODEL "deepseek-v4-pro"
+
 enum {
     INSTRUCTIONS_SIZE_MAX = 1 << 20,
 };
@@ -12,9 +14,9 @@ struct harness_settings {
     const char *model, *base_url, *api_key, *api, *instructions_file, *reasoning_effort, *token_prices, *max_cost;
     const char *provider, *image, *network;
     struct words skills;
-    struct number rounds, context_tokens, output_tokens, retries, runs;
+    struct number rounds, context_tokens, output_tokens, retries, runs, recall_limit;
     struct number request_timeout, silence_timeout, shell_timeout, question_timeout;
-    bool no_web_search;
+    bool no_memory, no_web_search;
     struct json tools; /* The supervisor's part. */
 };
 

@@ -158,12 +158,20 @@ static bool announce_start(struct planner *planner)
     return planner_publish(planner, &event, NULL);
 }
 
+static bool prepare_model(struct planner *planner)
+{
+    if (!planner_compose_instructions(planner))
+        return false;
+    planner_recall(planner);
+    return planner_play_prelude(planner);
+}
+
 static bool begin(struct planner *planner)
 {
     return (!planner->is_resumed || await_other_actors(&planner->job)) &&
            input_find_opening(&planner->job, planner->conversation, &planner->opening) && read_settings(planner) &&
            take_seat(planner) && announce_start(planner) && fill_toolbox(planner) && begin_supervised(planner) &&
-           planner_compose_instructions(planner) && (!planner->is_resumed || planner_settle_call(planner));
+           prepare_model(planner) && (!planner->is_resumed || planner_settle_call(planner));
 }
 
 static bool finish_supervised(struct planner *planner)
@@ -173,6 +181,7 @@ static bool finish_supervised(struct planner *planner)
     planner_append_answer(planner, &answer);
     buffer_append_byte(&answer, '"');
     struct slice text = scan_string((struct json){ buffer_slice(&answer), KIND_STRING, true }, &planner->job.arena);
+    planner_memorize(planner, text);
     return run_finish(planner->run, text, NO_SLICE, &planner->job.error);
 }
 

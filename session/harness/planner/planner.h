@@ -49,6 +49,13 @@ void planner_warn(struct planner *planner, const char *text);
 /* instructions.c */
 bool planner_compose_instructions(struct planner *planner);
 
+/* remembering.c. The first adds to the instructions. */
+void planner_recall(struct planner *planner);
+void planner_memorize(struct planner *planner, struct slice answer);
+
+/* prelude.c. Does nothing unless the run came from the stream routes. */
+bool planner_play_prelude(struct planner *planner);
+
 /* rounds.c. Goes on until the model has answered and no input waits. */
 bool planner_converse(struct planner *planner);
 bool planner_take_inputs(struct planner *planner);

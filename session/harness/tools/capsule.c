@@ -61,6 +61,19 @@ bool capsule_settings_read(struct setting_reader *reader, struct json value, voi
     return setting_read_mapping(reader, value, keys, place);
 }
 
+static bool find_node(const struct capsule_settings *settings, char real[PATH_MAX])
+{
+    ARENA_AUTO struct arena arena = { 0 };
+    const char *node = settings->node ?: "node", *found = strchr(node, '/') ? node : process_find(node, &arena);
+    return found && realpath(found, real);
+}
+
+bool capsule_is_possible(const struct run *run)
+{
+    const struct capsule_settings *settings = &run->plan.toolbox->configuration.code;
+    return settings->image || find_node(settings, (char[PATH_MAX]){ 0 });
+}
+
 /* Without an image, a sandbox has the host's /usr, and a Node.js from elsewhere has to be mounted. */
 static bool place_node(struct execution *execution, struct buffer *params)
 {
@@ -69,8 +82,7 @@ static bool place_node(struct execution *execution, struct buffer *params)
     char *real = arena_zeroed(&job->arena, PATH_MAX);
     if (execution->settings->image)
         return true;
-    const char *found = strchr(node, '/') ? node : process_find(node, &job->arena);
-    if (!found || !realpath(found, real))
+    if (!find_node(execution->settings, real))
         return fail(&job->error, STATUS_UNSUPPORTED, "code mode needs Node.js, and there is no %s", node);
     execution->node = path_is_within(real, "/usr") ? real : MOUNTED_NODE;
     if (execution->node != real) {

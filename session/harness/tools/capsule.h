@@ -35,6 +35,8 @@ struct capsule_outcome {
 
 #define CAPSULE_OUTCOME_AUTO __attribute__((cleanup(capsule_outcome_fini)))
 
+/* Whether there is a Node.js to run it on, as far as can be told from here. */
+bool capsule_is_possible(const struct run *run);
 /*
  * Emits events of the type `capsule`: dynamic-worker.log, dynamic-worker.artifact and dynamic-worker.stream. Fails with
  * STATUS_TIMED_OUT once the sandbox is gone, STATUS_UNSUPPORTED without Node.js, and STATUS_FAILED if the code threw.
