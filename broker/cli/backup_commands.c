@@ -149,6 +149,7 @@ static bool run_restore(struct invocation *invocation)
 /* clang-format off */
 static const struct option_row places[] = {
     { "data-dir", "DIR", OPTION_TEXT, AT(data_dir), "the broker's data directory (SHOAL_DATA_DIR)" },
+    { "content-dir", "DIR", OPTION_TEXT, AT(content_dir), "its content directory, if that is another" },
     { "redis", "URL", OPTION_TEXT, AT(redis), "its Redis, unless that is the private one (SHOAL_REDIS)" },
     { "config", "FILE", OPTION_TEXT, AT(config), "take these from its configuration file (SHOAL_CONFIG)" },
     { 0 },

@@ -7,11 +7,11 @@
 #include "common/clock.h"
 #include "common/log.h"
 
-#define ROSTER_KEY KEY_PREFIX "brokers"
-
 enum {
     LEAVE_PATIENCE_MS = 1000,
 };
+
+static const char roster_key[] = KEY_PREFIX "brokers";
 
 /*
  * Leases run on a clock of the roster's own, which a call moves on by a quarter of a lease at most. So neither an
@@ -172,8 +172,8 @@ static void ask(struct cluster *cluster, uint64_t lease_ms, redis_callback *call
     ARENA_AUTO struct arena arena = { 0 };
     struct roster *roster = &cluster->roster;
     roster->asked_ms = elapsed_ms();
-    store_command(&cluster->broker->store, ROSTER_KEY, callback, cluster,
-                  REDIS_WORDS("EVAL", script, "1", ROSTER_KEY, arena_format(&arena, NODE_FORMAT, roster->own.node),
+    store_command(&cluster->broker->store, roster_key, callback, cluster,
+                  REDIS_WORDS("EVAL", script, "1", roster_key, arena_format(&arena, NODE_FORMAT, roster->own.node),
                               arena_format(&arena, "%" PRIu64, roster->own.term),
                               arena_format(&arena, "%" PRIu64, lease_ms), roster->run,
                               trunks_address(cluster, &arena)));
@@ -222,7 +222,7 @@ void roster_leave(struct cluster *cluster)
     ask(cluster, 0, on_left);
     for (uint64_t until_ms = clock_steady_ms() + LEAVE_PATIENCE_MS;
          cluster->roster.own.term && servers->main && clock_left_ms(until_ms);) {
-        poll(&(struct pollfd){ servers_for(servers, SLICE(ROSTER_KEY))->socket, POLLIN, 0 }, 1, 1);
+        poll(&(struct pollfd){ servers_for(servers, slice_of(roster_key))->socket, POLLIN, 0 }, 1, 1);
         servers_flush(servers);
         servers_receive(servers);
     }

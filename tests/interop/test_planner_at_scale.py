@@ -32,12 +32,12 @@ class Crowd(PlannerCase):
 class SeveralBrokers(ClusterCase, PlannerCase):
     def test_one_broker_runs_each_turn_and_another_takes_it_over(self):
         config = self.write("shoal.json", json.dumps({"harness": {"base-url": self.model.url, "api-key": MODEL_KEY}}))
-        first, second = self.cluster(2, "--config", config, "--lease", "2s")
-        self.use(first)
+        first, second = self.cluster(2, "--config", config, "--lease", "2s", "--content-dir", self.directory / "shared")
+        self.aim_commands_at(first)
         gate = self.gate()
         self.model.script(Say("One", pause=gate.wait), Say("Lost", pause=self.gate().wait), "Two")
         sent = self.send("Go")
-        self.use(second)
+        self.aim_commands_at(second)
         self.follow(sent, "text_delta")
         self.assertEqual(self.send("And then", sent)["runId"], sent["runId"])
         gate.set()
@@ -45,4 +45,5 @@ class SeveralBrokers(ClusterCase, PlannerCase):
         first.kill()
         eventually(lambda: len(status_of(second)["brokers"]) == 1)
         events = self.follow(sent)
-        self.assertEqual((texts(events, "text")[0], len(of_type(events, "resumed"))), ("One", 1))
+        self.assertEqual((texts(events, "text"), len(of_type(events, "resumed"))), (["One", "Two"], 1))
+        self.assertEqual((events[-1]["type"], events[-1]["status"]), ("ended", "completed"))

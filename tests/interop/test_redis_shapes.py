@@ -85,6 +85,23 @@ class OnRedis(ClusterCase):
         self.assertNotIn("unavailable", owner.log.read_text())
         self.refusal("invalid_params", other.call, "session.create", {"sessionId": "}x"}, protocol=2)
 
+    def test_a_master_of_a_redis_cluster_fails_over_though_it_was_the_only_one_named(self):
+        redis = self.shape(Sharded).start(count=2)
+        replicas = [redis.add_replica(master) for master in redis.masters]
+        (broker,) = self.cluster(1, url=redis.url)
+        sessions = [f"s{number}" for number in range(8)]
+        for session in sessions:
+            broker.team("a", session=session).send("a", session)
+        redis.masters[0].kill()
+        replicas[0].command("cluster", "failover", "takeover")
+        for session in sessions:
+            patiently(broker.call, "message.send", {"to": "a", "type": "t", "key": "k"}, session=session)
+        broker.options[1] = redis.url.replace(redis.masters[0].name, replicas[1].name)
+        broker.crash()
+        self.assertEqual(
+            [self.mail(broker, session) for session in sessions], [[session, None] for session in sessions]
+        )
+
 
 class OnValkey(OnRedis):
     def setUp(self):

@@ -117,6 +117,15 @@ class Sharded(Shape):
         self.url = f"redis://:{PASSWORD_IN_URL}@{self.masters[0].name}"
         return self
 
+    def add_replica(self, master):
+        replica = self.add_store("cluster-enabled yes")
+        for other in self.masters:
+            replica.command("cluster", "meet", *other.address)
+        eventually(lambda: replica.command("cluster", "replicate", master.command("cluster", "myid")) == "OK")
+        eventually(lambda: "state=online" in master.command("info", "replication"), "the replica")
+        eventually(lambda: "cluster_state:ok" in replica.command("cluster", "info"))
+        return replica
+
     def move_slot(self, key):
         """Moves the key's slot to another master in steps, as redis-cli does. Yields after each."""
         slot = self.masters[0].command("cluster", "keyslot", key)
