@@ -23,7 +23,7 @@ HOSTED   += $(shell $(CC) -mstringop-strategy=vector_loop -E - </dev/null >/dev/
                     -mmemset-strategy=vector_loop:256:noalign,libcall:-1:noalign \
                     -mmemcpy-strategy=vector_loop:256:noalign,libcall:-1:noalign)
 SMALL    := -Os -ffunction-sections -fdata-sections -fvisibility=hidden -fno-asynchronous-unwind-tables
-LIBS     := -lwebsockets -luv -lnng -lhiredis -lyaml -lssl -lcrypto -lcurl -larchive -lseccomp -lgit2 -lsecp256k1 -lnettle -lpq -lssl -pthread
+LIBS     := -lwebsockets -luv -lnng -lhiredis -lyaml -lssl -lcrypto -lcurl -larchive -lseccomp -lgit2 -lsecp256k1 -lnettle -lpq -pthread
 
 LIBC_COMMON := $(filter-out common/actor%.c common/archive%.c,$(wildcard common/*.c))
 LIBRARY     := $(wildcard agent-client/lib/*.c)
@@ -59,10 +59,13 @@ $(OUT)/fuzz/objects/%.o: %.c
 	@mkdir -p $(@D)
 	clang $(LANGUAGE) -MMD -MP $(FUZZING) -fsanitize=fuzzer-no-link -c $< -o $@
 
+# What no message passes through waits on disks and sockets. Without LTO it is smaller, and is not compiled again at each link.
+UNHURRIED := providers workspace session/harness broker/cli broker/agentbox agent-client/commands agent-client/mcp tests
+$(foreach folder,$(UNHURRIED),$(BUILD)/hosted/$(folder)/%.o): private HOSTED += $(if $(findstring -O3,$(CFLAGS)),-O1) -fno-lto
+
 $(call hosted,broker/agentbox/routes.c): docs/openapi.json
 
 $(call hosted,session/harness/tools/capsule.c): session/harness/tools/capsule.js
-$(call hosted,session/harness/tools/capsule.c): private HOSTED += -fno-lto
 
 # The web console's files are assembled into this object. Its folders are prerequisites so that a removal counts too.
 CONSOLE := $(sort $(shell find broker/console -name '*.html' -o -name '*.css' -o -name '*.js' -o -name '*.svg'))
