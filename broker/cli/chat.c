@@ -113,7 +113,7 @@ static bool send_once(struct chat *chat)
     const struct flags *flags = &chat->invocation->flags;
     if (flags->agent.prompt)
         buffer_format(&message, "%s\n\n", flags->agent.prompt);
-    buffer_append(&message, utf8_skip_mark(buffer_slice(&chat->editor.text)));
+    buffer_append(&message, utf8_skip_mark(buffer_slice(&chat->file)));
     return chat_send(chat, slice_trimmed(buffer_slice(&message)));
 }
 
@@ -161,13 +161,14 @@ static bool run_chat(struct invocation *invocation)
     if (operand(invocation, 0) && !chat.flags->resumes)
         return fail(error_of(invocation), STATUS_INVALID_PARAMS,
                     "give a conversation's id with --resume, or a message with --prompt");
-    bool has_succeeded = (!path || read_input(path, EDITOR_SIZE_MAX, &chat.editor.text, error_of(invocation))) &&
+    bool has_succeeded = (!path || read_input(path, EDITOR_SIZE_MAX, &chat.file, error_of(invocation))) &&
                          own_broker_open(&own, invocation) && check_key(&chat) && choose_conversation(&chat) &&
                          hold_chat(&chat, &projects);
     own_session_leave(&own, invocation);
     editor_fini(&chat.editor);
     saying_fini(&chat.saying);
     buffer_fini(&chat.unread);
+    buffer_fini(&chat.file);
     buffer_fini(&projects.list);
     slice_free(&chat.question_session);
     return has_succeeded;

@@ -21,6 +21,7 @@ struct chat {
     uint64_t question_id; /* Of the question or approval that waits; 0 for none. */
     struct slice question_session;
     bool is_approval;
+    struct buffer file; /* The content of --file. */
 
     struct terminal terminal;
     bool is_interactive, is_styled;
@@ -59,6 +60,8 @@ enum style {
 };
 
 void chat_note(struct chat *chat, enum style style, const char *text);
+/* A sign of life where the next line will be, which must be taken away before anything is printed. */
+void chat_show_waiting(const struct chat *chat, bool is_waiting);
 void chat_show_event(struct chat *chat, struct json event);
 /* The same for one of a stored history, which also shows what the person said. */
 void chat_show_past_event(struct chat *chat, struct json event);

@@ -43,7 +43,10 @@ static bool read_events(struct chat *chat, uint64_t until_ms)
 static bool take_events(struct chat *chat)
 {
     struct invocation *invocation = chat->invocation;
-    if (!read_events(chat, CLOCK_NEVER))
+    chat_show_waiting(chat, true);
+    bool has_events = read_events(chat, CLOCK_NEVER);
+    chat_show_waiting(chat, false);
+    if (!has_events)
         return false;
     SCAN_EACH (entry, scan_get(invocation->result, "events"))
         if (chat->is_running)
@@ -52,7 +55,7 @@ static bool take_events(struct chat *chat)
     return print_flush(error_of(invocation));
 }
 
-/* It is called again after a resize, and it returns once the run has ended. */
+/* Returns once the run has ended. */
 static bool interrupt(struct chat *chat)
 {
     chat->question_id = 0;

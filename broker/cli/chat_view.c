@@ -34,6 +34,14 @@ void chat_note(struct chat *chat, enum style style, const char *text)
     fputs(chat->is_styled ? "\x1b[m\n" : "\n", stderr);
 }
 
+void chat_show_waiting(const struct chat *chat, bool is_waiting)
+{
+    if (!chat->is_interactive || chat->is_in_line)
+        return;
+    fputs(is_waiting ? "...\r" : "\x1b[K", stdout);
+    fflush(stdout);
+}
+
 /* An input with one member is shown as that member, which for a shell is the command. */
 static const char *describe_input(struct json input, struct arena *arena)
 {

@@ -39,5 +39,5 @@ void editor_clear(struct editor *editor);
 void editor_add_to_history(struct editor *editor, struct slice line);
 void editor_fini(struct editor *editor);
 
-/* editor_view.c needs these too. A character goes together with the marks that combine with it. */
+/* Of the first character, together with the marks that combine with it. */
 size_t editor_character_size(struct slice text);

@@ -10,7 +10,7 @@ class Terminal:
 
     def __init__(self, case, *command, columns=100, rows=24):
         self.case, self.socket = case, case.directory / "tmux"
-        line = f"{shlex.join(map(str, command))}; echo exit $?; exec cat"
+        line = f"trap : INT; {shlex.join(map(str, command))}; echo exit $?; exec cat"
         self.tmux("-u", "-f", "/dev/null", "new-session", "-d", "-x", columns, "-y", rows, line)
         case.addCleanup(self.tmux, "kill-server")
 
