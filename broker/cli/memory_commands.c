@@ -16,7 +16,8 @@ static bool list(struct invocation *invocation)
     if (!ask(invocation, "memory.list"))
         return false;
     if (scan_number(scan_get(invocation->result, "skippedLines")))
-        fprintf(stderr, "shoal: lines of memories.jsonl that are not JSON with id, agent_id and content: %s\n",
+        fprintf(stderr,
+                "shoal: lines of memories.jsonl that are not JSON with id, this agent's agent_id, and content: %s\n",
                 member_text(invocation->result, "skippedLines", &invocation->arena));
     return PRINT_RESULT_LIST(invocation, "memories", "ID", "id", "TYPE", "memory_type", "STATE", "state", "CONTENT",
                              "content");

@@ -129,10 +129,25 @@ static bool delete_unless_published(struct invocation *invocation, const struct 
     return has_any || ask_about(invocation, project, "workspace.delete");
 }
 
+/* Work that is taken up again gets a further branch, since its owner may have built on the first. NULL on failure. */
+static const char *export_branch(struct invocation *invocation, const struct project *project, const char *session)
+{
+    struct arena *arena = &invocation->arena;
+    const char *first = project->git_branch ?: arena_format(arena, "shoal/%s", project->workspace);
+    for (unsigned number = 1;; number++) {
+        const char *branch = number == 1 ? first : arena_format(arena, "%s-%u", first, number);
+        emit_text(&invocation->params, "gitBranch", branch);
+        emit_text(&invocation->params, "message", arena_format(arena, "Add the work of session %s", session));
+        if (ask_about(invocation, project, "workspace.export"))
+            return branch;
+        if (project->git_branch || error_of(invocation)->status != STATUS_ALREADY_EXISTS)
+            return NULL;
+    }
+}
+
 static bool make_branch(struct invocation *invocation, const struct project *project, const char *session)
 {
     struct arena *arena = &invocation->arena;
-    const char *branch = project->git_branch ?: arena_format(arena, "shoal/%s", project->workspace);
     if (!ask_about(invocation, project, "workspace.inspect"))
         return false;
     if (!project->git_branch && scan_get(scan_get(invocation->result, "origin"), "repository").kind != KIND_STRING) {
@@ -140,9 +155,8 @@ static bool make_branch(struct invocation *invocation, const struct project *pro
                 project->workspace);
         return true;
     }
-    emit_text(&invocation->params, "gitBranch", branch);
-    emit_text(&invocation->params, "message", arena_format(arena, "Add the work of session %s", session));
-    if (!ask_about(invocation, project, "workspace.export"))
+    const char *branch = export_branch(invocation, project, session);
+    if (!branch)
         return fail_within(error_of(invocation), "the work is in workspace %s, but there is no git branch of it",
                            project->workspace);
     cli_print_notices(invocation->result);

@@ -116,11 +116,15 @@ class InAPipe(PlannerCase):
         self.assertIn("export DEEPSEEK_API_KEY", self.shoal("chat", code=1).stderr)
         self.environment |= {"DEEPSEEK_BASE_URL": self.model.url, "DEEPSEEK_API_KEY": MODEL_KEY}
         project = self.write("project/a.txt", "old\n").parent
-        self.model.script("Seen.", shell("cat a.txt; echo new >a.txt"), "Changed.")
+        for words in ["init -q", "add .", "-c user.name=A -c user.email=a@example.com commit -qm One"]:
+            self.execute("git", "-C", project, *words.split())
+        self.model.script(shell("echo new >a.txt"), "Seen.", shell("cat a.txt; echo newer >a.txt"), "Changed.")
         done = self.shoal("chat", "--workspace", project, "-p", "Look", "--file", "-", input="a\nb\n")
         self.assertEqual((done.stdout, self.model.requests[0].messages), ("Seen.\n", ["Look\n\na\nb"]))
         done = self.shoal("chat", "--resume", "--workspace", project, input="Change it\n")
-        self.assertIn("| old", done.stderr)
-        self.assertIn("The work is in workspace project-", done.stderr)
+        self.assertIn("| new", done.stderr)
+        branches = self.execute("git", "-C", project, "branch", "--list", "shoal/*").stdout.split()
+        contents = [self.execute("git", "-C", project, "show", f"{branch}:a.txt").stdout for branch in branches]
+        self.assertEqual(contents, ["new\n", "newer\n"])
         self.assertEqual([each["title"] for each in json.loads(self.shoal("chat", "ls", "--json").stdout)], ["Look"])
         self.shoal("status", code=1)

@@ -155,9 +155,18 @@ class Routes(HarnessCase):
         self.assertEqual(outline(frames), ["harness.started", "message.created", "error", "text.delta", "run.done"])
         self.assertEqual(frames[2]["code"], "missing_deepseek_api_key")
 
-    def test_leaving_cancels_a_run_and_its_approval_unless_it_is_resumable(self):
+    def test_an_approval_comes_in_order_and_leaving_cancels_a_run_unless_it_is_resumable(self):
         self.start(policy={"requireApproval": ["execute_shell_command"]})
-        self.model.script(shell("true"))
+        self.model.script(shell("true"), "Done.", shell("true"))
+        frames = []
+        for frame in self.frames(self.open({"message": "Go"})):
+            frames.append(frame)
+            if frame.get("label") == "approval.requested":
+                (question,) = self.ask("question.inbox", sessionId="harness")["questions"]
+                self.ask("question.reply", sessionId="harness", id=question["id"], payload="yes")
+        use = ["tool.use execute_shell_command", "approval.requested", "tool.use", "tool.result execute_shell_command"]
+        self.assertEqual(outline(frames)[6:10], use)
+
         response = self.open({"message": "Go"})
         frames = list(
             itertools.takewhile(lambda each: each.get("label") != "approval.requested", self.frames(response))

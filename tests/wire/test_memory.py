@@ -76,8 +76,14 @@ class Memory(PlannerCase):
 
     def test_a_file_written_by_hand_is_read_kept_and_compacted(self):
         self.assertEqual(self.contents(), [])
-        camel = {"id": "c", "agentId": "planner", "content": "Boats", "memoryType": "odd", "state": "odd"}
-        rows = [json.dumps(camel), "", "not json", line(1, "Boats sink", state="paused"), line(2, "")]
+        camel = {"id": "c", "agentId": "Planner ", "content": "Boats", "memoryType": "odd", "state": "odd"}
+        rows = [
+            json.dumps(camel),
+            "",
+            "not json",
+            line(1, "Boats sink", state="paused"),
+            line(2, "Boats", agent_id="other"),
+        ]
         rows += [line(f"s{n}", f"Boats sail far {n}", memory_type="session") for n in range(205)]
         self.ask("workspace.write", workspace="harness", path=PATH, text="\ufeff" + "\r\n".join(rows))
         self.assertEqual(self.contents(query="boats sail far", limit=2)[0], "Boats")

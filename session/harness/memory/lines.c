@@ -101,6 +101,13 @@ static bool read_line(struct slice line, struct memory *memory, struct arena *ar
     return *memory->id && *memory->agent && *memory->content;
 }
 
+/* Names that differ in case have files of their own, so within one that is a slip. */
+static bool is_same_name(const char *written, const char *agent)
+{
+    struct slice left = slice_trimmed(slice_of(written)), right = slice_trimmed(slice_of(agent));
+    return left.size == right.size && strncasecmp(left.data, right.data, left.size) == 0;
+}
+
 size_t memories_read(struct slice text, const char *agent, struct buffer *memories, struct arena *arena)
 {
     size_t unread_count = 0;
@@ -109,10 +116,10 @@ size_t memories_read(struct slice text, const char *agent, struct buffer *memori
         struct memory memory;
         if (!slice_trimmed(utf8_skip_mark(line)).size)
             continue;
-        if (!read_line(line, &memory, arena))
-            unread_count++;
-        else if (strcmp(memory.agent, agent) == 0)
+        if (read_line(line, &memory, arena) && is_same_name(memory.agent, agent))
             BUFFER_PUSH(memories, memory);
+        else
+            unread_count++;
     }
     return unread_count;
 }

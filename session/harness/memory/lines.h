@@ -35,7 +35,7 @@ void memory_add_tag(struct memory *memory, struct slice tag, struct arena *arena
 bool memory_complete(struct memory *memory, struct arena *arena, struct error *error);
 void memory_emit(const struct memory *memory, const char *key, struct buffer *out);
 
-/* Adds a struct memory for each of the agent's, oldest first, and returns how many lines are no memory at all. */
+/* Adds a struct memory for each of the agent's, oldest first, and returns how many other lines there are. */
 size_t memories_read(struct slice text, const char *agent, struct buffer *memories, struct arena *arena);
 /*
  * One with the same id, or the same type and content, is replaced, and passes on its id, its age and its tags.
