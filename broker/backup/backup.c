@@ -89,6 +89,21 @@ static bool capture(struct backup *backup)
     return is_captured && stage_fill(backup->data, backup->error);
 }
 
+/* A missing mount would pass for no content, but for the mark of common/actor_content.h. */
+static bool check_content_is_there(const struct backup *backup)
+{
+    const char *key = KEY_PREFIX "{@content}:journal", *path = backup->content->source;
+    REPLY_AUTO redisReply *is_marked = link_ask_about_key(backup->link, REDIS_WORDS("EXISTS", key));
+    if (!is_marked || !is_marked->integer)
+        return is_marked;
+    LISTING_AUTO DIR *listing = listing_open(AT_FDCWD, path);
+    for (const char *name; (name = listing_next(listing));)
+        if (slice_starts_with(slice_of(name), SLICE("content-")))
+            return true;
+    return fail(backup->error, STATUS_FAILED,
+                "%s is not the brokers' content directory: mount that, or name it with --content-dir", path);
+}
+
 static bool write_manifest(struct backup *backup, struct slice fingerprint, struct json *manifest)
 {
     BUFFER_AUTO struct buffer json = { 0 };
@@ -133,7 +148,7 @@ bool backup_write(const struct settings *settings, bool is_running, int archive,
     if (fingerprint && !reply_text(fingerprint).size)
         return fail(error, STATUS_NOT_FOUND, "no broker has used the Redis at %s", link.servers.url.description);
     struct backup backup = { &link, &data, &content, .arena = arena, .error = error };
-    if (!fingerprint || !capture(&backup))
+    if (!fingerprint || !check_content_is_there(&backup) || !capture(&backup))
         return false;
     link_close(&link);
     return write_manifest(&backup, reply_text(fingerprint), manifest) && pack(&backup, archive);

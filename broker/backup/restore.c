@@ -1,7 +1,7 @@
 /* The archive is unpacked and checked aside, so that a bad one changes nothing. */
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <unistd.h>
 
 #include "broker/backup/backup.h"
@@ -37,6 +37,19 @@ static bool check_unused(const char *path, struct error *error)
             return fail(error, STATUS_ALREADY_EXISTS,
                         "%s is not empty, and a restore overwrites nothing: move it aside, or name another", path);
     return true;
+}
+
+static bool check_content_unused(const struct settings *settings, struct error *error)
+{
+    char real[PATH_MAX];
+    const char *path = settings->content_dir;
+    if (!path || !directory_make(path, error))
+        return !path;
+    path = realpath(path, real) ?: path;
+    if (strcmp(path, settings->data_dir) != 0 &&
+        (path_is_within(path, settings->data_dir) || path_is_within(settings->data_dir, path)))
+        return fail(error, STATUS_INVALID_PARAMS, "the content directory %.200s overlaps the data directory", path);
+    return check_unused(path, error);
 }
 
 static bool check_redis_unused(struct redis_link *link, struct arena *arena)
@@ -117,17 +130,33 @@ static bool sync_all(const char *path, struct error *error)
     return (directory >= 0 && syncfs(directory) == 0) || fail_errno(error, "cannot sync %s", path);
 }
 
-static bool move_area(const struct restore *restore, const char *area, const char *target)
+/* Content may be on another file system. */
+static bool copy_content(const struct restore *restore, const char *target)
 {
+    struct file_tally tally = { 0 };
+    bool is_copied =
+        stream_directory(path_aside(restore, AREA_CONTENT), sink_to_directory(target, &tally), restore->error);
+    buffer_fini(&tally.skipped);
+    return is_copied && sync_all(target, restore->error);
+}
+
+static bool move_area(const struct restore *restore, const char *area)
+{
+    const char *target = restore->settings->data_dir;
     LISTING_AUTO DIR *listing = listing_open(AT_FDCWD, path_aside(restore, area));
     for (const char *name; (name = listing_next(listing));) {
-        const char *from = arena_format(restore->arena, "%s/%s/%s", restore->aside, area, name),
-                   *to = arena_format(restore->arena, "%s/%s", target, name);
-        if (rename(from, to) < 0 &&
-            !(errno == EXDEV ? tree_copy(from, to, restore->error) : fail_file(restore->error, "cannot write", to)))
-            return false;
+        const char *to = arena_format(restore->arena, "%s/%s", target, name);
+        if (renameat(dirfd(listing), name, AT_FDCWD, to) < 0)
+            return fail_file(restore->error, "cannot write", to);
     }
     return sync_all(target, restore->error);
+}
+
+static bool place_files(const struct restore *restore)
+{
+    const char *content = restore->settings->content_dir;
+    return (content ? copy_content(restore, content) : move_area(restore, AREA_CONTENT)) &&
+           move_area(restore, AREA_DATA);
 }
 
 static bool load_redis(struct restore *restore)
@@ -151,13 +180,11 @@ bool backup_restore(const struct settings *settings, int archive, struct json *m
 {
     struct restore restore = { settings, arena_format(arena, "%s/" DATA_RESTORING, settings->data_dir), .arena = arena,
                                .error = error };
-    const char *content_dir = settings->content_dir ?: settings->data_dir;
-    if (!check_unused(settings->data_dir, error) || !directory_make(content_dir, error) ||
+    if (!check_unused(settings->data_dir, error) || !check_content_unused(settings, error) ||
         !directory_make(restore.aside, error))
         return false;
     bool is_restored = unpack(&restore, archive) && check_master_key(&restore) && remake_fifos(&restore) &&
-                       load_redis(&restore) && move_area(&restore, AREA_CONTENT, content_dir) &&
-                       move_area(&restore, AREA_DATA, settings->data_dir);
+                       load_redis(&restore) && place_files(&restore);
     *manifest = restore.manifest;
     if (!is_restored && restore.has_begun)
         return fail_within(error, "the restore is unfinished, so empty its directory and its Redis before the next");

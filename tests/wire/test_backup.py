@@ -64,6 +64,19 @@ class Backups(EveryStore):
         self.assertNotEqual(branch["state"], "running")
         self.assertEqual(original.call("session.wait", {"timeoutMs": 0}, protocol=2)["pending"], ["busy"])
 
+    def test_a_content_directory_is_saved_if_it_is_there_and_restored_if_it_is_empty(self):
+        old, new = self.directory / "old", self.directory / "new"
+        self.serve("--content-dir", old).team()
+        self.ask("workspace.write", workspace="w", path="/file", text="shared")
+        self.write("unmounted/other", "")
+        self.assertIn("mount that", self.shoal("backup", "none", "--content-dir", "unmounted", code=1).stderr)
+        archive = self.back_up()
+        refused = self.shoal("restore", archive, "--data-dir", "elsewhere", "--content-dir", old, code=1)
+        self.assertIn(f"{old} is not empty", refused.stderr)
+        self.broker = self.restored(archive, "--content-dir", new)
+        self.assertEqual(self.ask("workspace.read", workspace="w", path="/file")["text"], "shared")
+        self.assertEqual(os.listdir(new / "workspaces"), os.listdir(old / "workspaces"))
+
     def test_nothing_is_overwritten(self):
         redis = self.operator_redis()
         self.serve("--redis", redis.url).team("ann")
