@@ -169,6 +169,10 @@ class EveryStore(PlannerCase):
         self.ask("sandbox.kill", sessionId="@sandboxes", name="agent-" + box["id"])
         self.expect("a stored task", "container.get", id=box["id"], who={"session": None})
 
+    def fill_memories(self):
+        self.ask("memory.add", content="Tabs in Makefiles", tags=["style"])
+        self.expect("Tabs in Makefiles", "memory.list", who={"session": None})
+
     def fill_conversations(self):
         self.model.script("Forty-two.")
         self.converse("What is the answer?")
