@@ -178,12 +178,12 @@ class Routes(HarnessCase):
         self.assertEqual(self.ask("question.inbox", sessionId="harness")["questions"], [])
 
         gate = self.gate()
-        self.model.script(Say("One two three", [Call("unknown")], pause=gate.wait), "Four")
+        self.model.script(Say("One two", pause=gate.wait), Say("One two three", [Call("unknown")]), "Four")
         body = {"message": "Count", "resumable": True}
         response = self.open(body)
         first = next(frame for frame in self.frames(response) if frame["type"] == "text.delta")
         response.close()
-        gate.set()
+        self.broker.crash()
         rest = list(self.frames(self.open(body, **{"Last-Event-ID": self.last_id})))
         self.assertEqual((first["text"] + text_of(rest), rest[-1]["status"]), ("One two three\n\nFour", "completed"))
 

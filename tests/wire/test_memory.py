@@ -4,6 +4,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 from harness import eventually
+from model_server import Call
 from planner_case import PlannerCase, of_type
 
 PATH = "/agents/planner/memory/memories.jsonl"
@@ -96,11 +97,15 @@ class Memory(PlannerCase):
         self.assertEqual(set(sessions[-16:]), {f"New {n}" for n in range(16)})
         self.assertIn("not json", self.stored())
 
-    def test_a_member_reads_what_is_pinned_and_writes_nothing(self):
+    def test_a_member_reads_what_is_pinned_and_writes_nothing_and_one_that_it_starts_reads_nothing(self):
         self.broker.join(push=False)
         for kind in ["pinned", "session"]:
             self.ask("memory.add", agent="dev", content=f"Fish, {kind}", type=kind)
-        self.shoal("spawn", "dev", "--agent", "planner", "--prompt", "Remember that fish swim")
-        eventually(lambda: self.events("turn.ended"))
-        self.assertEqual(self.recalled(), ["- [pinned] Fish, pinned"])
+        self.ask("memory.add", content="Fish, private")
+        self.model.script(Call("spawn_agent", name="planner", agent="planner", prompt="Fish"))
+        self.shoal("spawn", "dev", "--agent", "planner", "--grant", "spawn", "--prompt", "Remember that fish swim")
+        eventually(lambda: self.events("turn.ended", "dev") and self.events("turn.ended", "planner"))
+        told = {sent.agent: sent.instructions for sent in reversed(self.model.requests)}
+        self.assertIn("<relevant-memories>\n- [pinned] Fish, pinned\n</relevant-memories>", told["dev"])
+        self.assertNotIn("Fish, private", told["planner"])
         self.assertEqual(len(self.contents(agent="dev")), 2)
