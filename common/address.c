@@ -104,9 +104,8 @@ struct address address_on_loopback(int family, unsigned port)
     return address;
 }
 
-int listen_on_loopback(unsigned *port, struct error *error)
+int listen_on_address(struct address address, unsigned *port, struct error *error)
 {
-    struct address address = address_on_loopback(AF_INET, *port);
     int listener = address_listen(&address);
     /* Accepted sockets inherit it. */
     if (listener >= 0 && setsockopt(listener, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) == 0 &&
@@ -117,4 +116,9 @@ int listen_on_loopback(unsigned *port, struct error *error)
     error_set_errno(error, "cannot listen on port %u", *port);
     descriptor_close(&listener);
     return -1;
+}
+
+int listen_on_loopback(unsigned *port, struct error *error)
+{
+    return listen_on_address(address_on_loopback(AF_INET, *port), port, error);
 }

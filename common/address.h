@@ -29,5 +29,6 @@ void address_fini(struct address *address);
 struct address address_on_loopback(int family, unsigned port);
 /* A non-blocking listening socket, or -1 with errno set. */
 int address_listen(const struct address *address);
-/* The same on 127.0.0.1. Port 0 becomes the one that was picked. */
+/* The same for TCP at an address with that port, and on 127.0.0.1. Port 0 becomes the one that was picked. */
+int listen_on_address(struct address address, unsigned *port, struct error *error);
 int listen_on_loopback(unsigned *port, struct error *error);

@@ -9,6 +9,7 @@
 #include "providers/gateway/gateway.h"
 #include "providers/launch.h"
 #include "providers/services/binding.h"
+#include "providers/site.h"
 
 enum {
     /* On the sandbox's own loopback. */
@@ -44,7 +45,7 @@ static void forward_to_socket(struct launch *launch, unsigned port, const char *
 static void introduce_broker(struct launch *launch)
 {
     const struct order *order = launch->order;
-    const char *url = launch_has_own_network(launch) ? loopback_url(launch, BROKER_PORT) : order->url;
+    const char *url = launch_has_own_network(launch) ? loopback_url(launch, BROKER_PORT) : site_read(launch->sandbox->data_dir, launch->arena).url ?: order->url;
     const char *socket = order->provider->capabilities & CAN_ISOLATE
                              ? GUEST_SOCKETS "/" BROKER_SOCKET_NAME
                              : arena_format(launch->arena, "%s/" BROKER_SOCKET, launch->sandbox->data_dir);
@@ -181,7 +182,8 @@ static bool expose(struct launch *launch, struct port port, struct error *error)
     before.attempt--;
     /* A later attempt keeps the URL. */
     port.host = port.host ?: sandbox_exposed_port(&before, port.guest);
-    int listener = listen_on_loopback(&port.host, error);
+    struct site site = site_read(launch->sandbox->data_dir, launch->arena);
+    int listener = site_expose(&site, &port.host, error);
     if (listener < 0)
         return false;
     emit_open(&launch->forwards, NULL, '{');

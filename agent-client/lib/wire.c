@@ -16,19 +16,24 @@ enum {
     BUFFER_KEPT = 256 * 1024,
 };
 
+int (*wire_dial_securely)(const struct endpoint *endpoint, struct error *error);
+
 bool endpoint_parse(const char *url, struct endpoint *endpoint, struct error *error)
 {
     *endpoint = (struct endpoint){ 0 };
     struct slice rest = slice_of(url), scheme = slice_split(&rest, ':');
     bool is_unix = slice_is(scheme, "unix");
-    if (slice_is(scheme, "https") || slice_is(scheme, "wss"))
+    endpoint->is_secure = slice_is(scheme, "https") || slice_is(scheme, "wss");
+    if (endpoint->is_secure && !wire_dial_securely)
         return fail(error, STATUS_INVALID_PARAMS, "%s: this client has no TLS; use http:// or unix://", url);
-    if ((!is_unix && !slice_is(scheme, "http") && !slice_is(scheme, "ws")) || !slice_starts_with(rest, SLICE("//")) ||
-        rest.size >= sizeof endpoint->path || strpbrk(url, is_unix ? "\r\n" : "\r\n "))
+    if ((!is_unix && !endpoint->is_secure && !slice_is(scheme, "http") && !slice_is(scheme, "ws")) ||
+        !slice_starts_with(rest, SLICE("//")) || rest.size >= sizeof endpoint->path ||
+        strpbrk(url, is_unix ? "\r\n" : "\r\n "))
         return fail(error, STATUS_INVALID_PARAMS, "'%s' is not a URL such as http://127.0.0.1:7462 or unix:///path",
                     url);
     rest = slice_after(rest, 2);
-    if (!is_unix && !address_split(slice_split(&rest, '/'), "80", &endpoint->where, error))
+    if (!is_unix &&
+        !address_split(slice_split(&rest, '/'), endpoint->is_secure ? "443" : "80", &endpoint->where, error))
         return false;
     snprintf(endpoint->path, sizeof endpoint->path, "%s%.*s", is_unix ? "" : "/", SLICE_ARGS(rest));
     return true;
@@ -55,14 +60,14 @@ static void queue_handshake(struct wire *wire, const struct endpoint *endpoint)
     buffer_append_text(&wire->output, "\r\n\r\n");
 }
 
-bool wire_open(struct wire *wire, const struct endpoint *endpoint, struct error *error)
+static bool dial_plainly(struct wire *wire, const struct endpoint *endpoint, struct error *error)
 {
     struct address address;
     bool is_unix = !endpoint->where.host[0];
     if (is_unix ? !address_of_path(endpoint->path, &address, error)
                 : !address_resolve(&endpoint->where, &address, error))
         return false;
-    *wire = (struct wire){ .socket = socket(address.storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0) };
+    wire->socket = socket(address.storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (wire->socket >= 0 && connect(wire->socket, (struct sockaddr *)&address.storage, address.size) < 0 &&
         errno != EINPROGRESS)
         descriptor_close(&wire->socket);
@@ -74,6 +79,14 @@ bool wire_open(struct wire *wire, const struct endpoint *endpoint, struct error 
         setsockopt(wire->socket, IPPROTO_TCP, TCP_KEEPIDLE, &(int){ 30 }, sizeof(int));
         setsockopt(wire->socket, SOL_SOCKET, SO_KEEPALIVE, &(int){ 1 }, sizeof(int));
     }
+    return true;
+}
+
+bool wire_open(struct wire *wire, const struct endpoint *endpoint, struct error *error)
+{
+    *wire = (struct wire){ .socket = endpoint->is_secure ? wire_dial_securely(endpoint, error) : -1 };
+    if (endpoint->is_secure ? wire->socket < 0 : !dial_plainly(wire, endpoint, error))
+        return false;
     queue_handshake(wire, endpoint);
     return true;
 }

@@ -9,6 +9,7 @@
 struct endpoint {
     struct host_and_port where; /* An empty host means a unix socket at `path`. */
     char path[1024];
+    bool is_secure;
 };
 
 struct wire {
@@ -27,6 +28,9 @@ enum wire_event {
 };
 
 #define NO_WIRE ((struct wire){ .socket = -1 })
+
+/* A program that has TLS sets this. It gives a connected socket for plain bytes, or -1. */
+extern int (*wire_dial_securely)(const struct endpoint *endpoint, struct error *error);
 
 bool endpoint_parse(const char *url, struct endpoint *endpoint, struct error *error);
 

@@ -9,11 +9,7 @@ enum {
 
 static void add_origin(struct invocation *invocation)
 {
-    const struct host_and_port *where = &invocation->client.endpoint.where;
-    if (where->host[0])
-        emit_text(&invocation->params, "origin",
-                  arena_format(&invocation->arena, strchr(where->host, ':') ? "http://[%s]:%s" : "http://%s:%s",
-                               where->host, where->port));
+    emit_string_if(&invocation->params, "origin", slice_of(cli_origin(invocation)));
 }
 
 static bool add_card(struct invocation *invocation)

@@ -11,6 +11,8 @@ extern const struct command broker_commands[], backup_commands[], run_commands[]
 const char *cli_data_directory(struct invocation *invocation);
 /* The URL that the user gave; NULL means the broker of the data directory. */
 const char *cli_given_url(const struct invocation *invocation);
+/* The scheme, host and port by which the broker was reached; NULL for a unix socket. */
+const char *cli_origin(struct invocation *invocation);
 /* Connects with the API key, in place of any earlier connection. `session` may be NULL. */
 bool cli_open(struct invocation *invocation, const char *session);
 /* The program's `connect`: also chooses the session if the command needs one and none was named. */

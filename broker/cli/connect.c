@@ -5,6 +5,7 @@
 
 #include "broker/cli/cli.h"
 #include "broker/data_directory.h"
+#include "broker/tls/dial.h"
 #include "common/file.h"
 #include "common/process.h"
 
@@ -51,6 +52,7 @@ bool cli_open(struct invocation *invocation, const char *session)
 {
     struct client *client = &invocation->client;
     const char *directory = cli_data_directory(invocation), *url = cli_given_url(invocation);
+    wire_dial_securely = dial;
     if (!url && !data_directory_owner(directory))
         return fail(&client->error, STATUS_UNAVAILABLE, "no broker is running for %s; start one with `shoal up`",
                     directory);
@@ -75,6 +77,15 @@ bool cli_open(struct invocation *invocation, const char *session)
         return true;
     return session && client->error.status == STATUS_UNAUTHORIZED &&
            fail_within(&client->error, "session '%s'", session);
+}
+
+const char *cli_origin(struct invocation *invocation)
+{
+    const struct endpoint *endpoint = &invocation->client.endpoint;
+    const char *host = endpoint->where.host, *scheme = endpoint->is_secure ? "https" : "http";
+    return *host ? arena_format(&invocation->arena, strchr(host, ':') ? "%s://[%s]:%s" : "%s://%s:%s", scheme, host,
+                                endpoint->where.port)
+                 : NULL;
 }
 
 bool cli_list_sessions(struct invocation *invocation, struct json *sessions)

@@ -67,14 +67,14 @@ static const char *mcp_url_of(const char *url, const char *session, struct arena
     return arena_text(arena, buffer_slice(&text));
 }
 
-/* The address by which the user reached the broker, if that was over TCP; else the one on which it listens. */
+/* The address by which the user reached the broker, if that was over TCP; else its public or its own one. */
 static const char *find_url(struct invocation *invocation)
 {
-    const struct host_and_port *where = &invocation->client.endpoint.where;
-    if (where->host[0])
-        return arena_format(&invocation->arena, strchr(where->host, ':') ? "http://[%s]:%s" : "http://%s:%s",
-                            where->host, where->port);
-    return invoke(invocation, "broker.status") ? member_text(invocation->result, "url", &invocation->arena) : NULL;
+    const char *origin = cli_origin(invocation);
+    if (origin || !invoke(invocation, "broker.status"))
+        return origin;
+    return member_text(invocation->result, scan_get(invocation->result, "publicUrl").kind ? "publicUrl" : "url",
+                       &invocation->arena);
 }
 
 static void print_quoted(const char *before, const char *word, const char *after)

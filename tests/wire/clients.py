@@ -70,7 +70,7 @@ def connect(address):
 
 class Socket:
     def __init__(self, address, path="/any/path"):
-        self.connection = connect(address)
+        self.connection = address if isinstance(address, socket.socket) else connect(address)
         self.reader = self.connection.makefile("rb")
         self.last_id = 0
         self.replies = {}

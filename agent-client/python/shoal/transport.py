@@ -7,12 +7,14 @@ that finds it broken: one that could not connect was certainly not carried out.
 from __future__ import annotations
 
 import contextlib
+import functools
 import http.client
 import json
 import math
 import random
 import re
 import socket
+import ssl
 import time
 import uuid
 from collections.abc import Callable, Mapping
@@ -48,8 +50,8 @@ def _parse_address(url: str) -> str | tuple[str, int]:
         return url.removeprefix("unix://")
     with contextlib.suppress(ValueError):
         parts = urlsplit(url)
-        if parts.scheme == "http" and parts.hostname and parts.path in ("", "/"):
-            return parts.hostname, parts.port or 80
+        if parts.scheme in ("http", "https") and parts.hostname and parts.path in ("", "/"):
+            return parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
     raise ShoalError("invalid_params", f"'{url}' is not a URL such as http://127.0.0.1:7462 or unix:///path")
 
 
@@ -59,9 +61,15 @@ def _split_urls(urls: str) -> list[str]:
     return [first.strip(), *(_split_urls(rest) if rest.strip() else [])]
 
 
-def _connect(address: str | tuple[str, int]) -> socket.socket:
+@functools.cache
+def _trust() -> ssl.SSLContext:
+    return ssl.create_default_context()
+
+
+def _connect(address: str | tuple[str, int], *, is_secure: bool) -> socket.socket:
     if isinstance(address, tuple):
-        return socket.create_connection(address, ANSWER_SECONDS)
+        plain = socket.create_connection(address, ANSWER_SECONDS)
+        return _trust().wrap_socket(plain, server_hostname=address[0]) if is_secure else plain
     with contextlib.ExitStack() as on_failure:
         opened = on_failure.enter_context(socket.socket(socket.AF_UNIX))
         opened.settimeout(ANSWER_SECONDS)
@@ -145,11 +153,11 @@ class Transport:
         headers = {**self._headers, "Host": "localhost" if url.startswith("unix:") else urlsplit(url).netloc}
         try:
             with contextlib.closing(http.client.HTTPConnection("localhost")) as connection:
-                connection.sock = _connect(self._addresses[index])
+                connection.sock = _connect(self._addresses[index], is_secure=url.lower().startswith("https:"))
                 is_connected = self.expects_broker = True
                 connection.sock.settimeout(waited + (SLOW_SECONDS if SLOW.fullmatch(method) else ANSWER_SECONDS))
                 # The broker may refuse a request that is too large before it has all been written.
-                with contextlib.suppress(ConnectionError):
+                with contextlib.suppress(ConnectionError, ssl.SSLEOFError):
                     connection.request("POST", "/rpc", body, headers)
                 response = connection.getresponse()
                 return self._parse_reply(response.status, response.read())

@@ -6,6 +6,7 @@
  */
 import { randomUUID } from "node:crypto";
 import { request, type IncomingMessage, type RequestOptions } from "node:http";
+import { request as requestSecurely } from "node:https";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 
@@ -66,8 +67,8 @@ function attempt<Value>(action: () => Value): Value | undefined {
 function parseAddress(url: string): RequestOptions {
   if (url.startsWith("unix://")) return { socketPath: url.slice("unix://".length) };
   const parsed = attempt(() => new URL(url));
-  if (parsed?.protocol === "http:" && parsed.pathname === "/")
-    return { host: parsed.hostname.replace(/^\[|\]$/g, ""), port: parsed.port };
+  if (parsed && ["http:", "https:"].includes(parsed.protocol) && parsed.pathname === "/")
+    return { protocol: parsed.protocol, host: parsed.hostname.replace(/^\[|\]$/g, ""), port: parsed.port };
   throw new ShoalError("invalid_params", `'${url}' is not a URL such as http://127.0.0.1:7462 or unix:///path`);
 }
 
@@ -149,10 +150,13 @@ export class Transport {
 
   async #exchange(index: number, method: string, params: Params, signal?: AbortSignal): Promise<unknown> {
     signal?.throwIfAborted();
-    const outgoing = request({ ...this.#targets[index], signal, timeout: silenceAllowedMs(method, params) });
+    const options = { ...this.#targets[index], signal, timeout: silenceAllowedMs(method, params) };
+    const isSecure = options.protocol === "https:";
+    const outgoing = (isSecure ? requestSecurely : request)(options);
     const progress = { isConnected: false, isSilent: false };
     outgoing.on("socket", (socket) => {
-      socket.once("connect", () => (progress.isConnected = this.#settings.expectsBroker = true));
+      const event = isSecure ? "secureConnect" : "connect";
+      socket.once(event, () => (progress.isConnected = this.#settings.expectsBroker = true));
     });
     outgoing.on("timeout", () => {
       progress.isSilent = true;
