@@ -13,6 +13,8 @@
 enum {
     IDLE_MS = 75000,
     LINGER_MS = 2000,
+    /* Each such part of a body has --auth-timeout to arrive, so a slow link gets through and a trickle does not. */
+    BODY_PART_SIZE = 64 * 1024,
 };
 
 static bool header_is(struct connection *connection, enum lws_token_indexes token, const char *word)
@@ -128,10 +130,13 @@ static void begin(struct connection *connection, struct slice path)
 static void read_body(struct connection *connection, struct slice bytes)
 {
     struct exchange *exchange = connection->exchange;
+    size_t whole_parts = connection->input.size / BODY_PART_SIZE;
     if (exchange->is_chunked)
         chunked_feed(&exchange->chunked, bytes, &connection->input);
     else
         buffer_append(&connection->input, bytes);
+    if (connection->input.size / BODY_PART_SIZE > whole_parts)
+        peer_set_deadline(&connection->peer, connection->peer.broker->settings.auth_timeout.value);
     if (connection->input.size > body_bytes_max(connection))
         refuse_input(connection, 413, STATUS_TOO_LARGE, "Payload too large");
     else if (exchange->chunked.state == CHUNKED_INVALID)

@@ -65,20 +65,22 @@ def form(**fields):
 
 
 class AgentBoxCase(Case):
-    def serve(self, *options, **environment):
+    def model_environment(self):
         self.write_program("bin/claude", SCRIPTED_CLAUDE)
         # No test may lead to the model's real service.
-        usual = {
+        return {
             "PATH": f"{self.directory}/bin:{CLEAN_ENVIRONMENT['PATH']}",
             "ANTHROPIC_BASE_URL": "http://127.0.0.1:9",
         }
-        return super().serve(*options, environment={**usual, **environment})
+
+    def serve(self, *options, **environment):
+        return super().serve(*options, environment={**self.model_environment(), **environment})
 
     def open(self, verb, path, body=None, headers=None, key=KEY, address=None):
         connection = http.client.HTTPConnection(*(address or self.broker.address), timeout=PATIENCE)
         self.addCleanup(connection.close)
         usual = {"Content-Type": "application/json", **({"Authorization": f"Bearer {key}"} if key else {})}
-        body = body if body is None or isinstance(body, bytes) else json.dumps(body)
+        body = json.dumps(body) if isinstance(body, dict | list) else body
         connection.request(verb, path, body, {**usual, **(headers or {})})
         response = connection.getresponse()
         self.addCleanup(response.close)
@@ -102,8 +104,8 @@ class AgentBoxCase(Case):
         stream = self.stream(box, prompt, options)
         return list(iter(lambda: next_event(stream), None))
 
-    def log(self, box):
-        socket = Socket(self.broker.address, f"{box}/logs?token={KEY}")
+    def log(self, box, key=KEY):
+        socket = Socket(self.broker.address, f"{box}/logs?token={key}")
         self.addCleanup(socket.close)
         return socket
 

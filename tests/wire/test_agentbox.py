@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 from agentbox_case import AgentBoxCase, form, next_event, skill_archive, texts
@@ -390,6 +391,16 @@ class Skills(AgentBoxCase):
         self.api("DELETE", path, status=204)
         for verb in "GET", "PUT", "DELETE":
             self.api(verb, path, {} if verb == "PUT" else None, status=404)
+
+    def test_an_upload_may_take_longer_than_a_request_while_it_keeps_coming(self):
+        def slowly(body):
+            for start in range(0, len(body), 100_000):
+                time.sleep(0.1)
+                yield body[start : start + 100_000]
+
+        self.serve("--auth-timeout", "1500ms")
+        body, headers = form(file=skill_archive("pdf", big=os.urandom(1_800_000)))
+        self.api("POST", "/api/skills", slowly(body), {**headers, "Content-Length": len(body)}, status=201)
 
     def test_a_bad_upload_says_why_and_leaves_nothing(self):
         self.serve()
