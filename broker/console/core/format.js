@@ -32,6 +32,13 @@ export function clock(time) {
   return new Date(time).toTimeString().slice(0, 8);
 }
 
+/** Labels of an axis: with milliseconds if seconds would repeat, and empty where those do. @param {string[]} times */
+export function ticks(times) {
+  const isFine = new Set(times.map(clock)).size < times.length;
+  const labels = times.map((time) => clock(time) + (isFine ? new Date(time).toISOString().slice(-5, -1) : ""));
+  return labels.map((label, index) => (label === labels[index - 1] ? "" : label));
+}
+
 /** @param {number} milliseconds */
 export function duration(milliseconds) {
   const seconds = Math.round(milliseconds / 1000);

@@ -4,7 +4,7 @@
  */
 /** @import { History, Lane } from "./history.js" */
 import { h } from "../core/dom.js";
-import { clock } from "../core/format.js";
+import { ticks } from "../core/format.js";
 import { toneOfEvent } from "./describe.js";
 import { actorOf, countBelow, FINAL_STATES } from "./history.js";
 
@@ -101,11 +101,14 @@ export class Chart {
   /** @param {number} start @param {number} end @param {number} height */
   #drawAxis(start, end, height) {
     const every = Math.ceil(TICK_SPACING / this.step);
+    const positions = [];
+    for (let position = Math.ceil(start / every) * every; position < end; position += every) positions.push(position);
+    const labels = ticks(positions.map((position) => this.history.events[position].timestamp));
     this.#pen.font = `11px ${getComputedStyle(this.canvas).fontFamily}`;
-    for (let position = Math.ceil(start / every) * every; position < end; position += every) {
+    for (const [index, position] of positions.entries()) {
       this.#box("line", this.#x(position), AXIS_HEIGHT - 6, 1, height);
       this.#pen.fillStyle = this.#colours.muted;
-      this.#pen.fillText(clock(this.history.events[position].timestamp), this.#x(position) - 20, 16);
+      this.#pen.fillText(labels[index], this.#x(position) - 20, 16);
     }
   }
 

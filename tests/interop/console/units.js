@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import test from "node:test";
 import { chinese } from "../../../broker/console/core/chinese.js";
+import { ticks } from "../../../broker/console/core/format.js";
 import { History } from "../../../broker/console/session/history.js";
 import { Emulator } from "../../../broker/console/terminal/emulator.js";
 import { pasted } from "../../../broker/console/terminal/keys.js";
@@ -131,6 +132,13 @@ test("past its limit, the history drops the oldest events and stays consistent",
     [100001, 200000, 100000, "working"],
   );
   assert.ok(ann.positions.every((position) => history.events[position].name === "ann"));
+});
+
+test("no label of the axis repeats the one before it", () => {
+  const labelsAt = (...seconds) =>
+    ticks(seconds.map((each) => `2026-01-02T03:04:${each}Z`)).map((label) => label.slice("03:04:".length));
+  assert.deepEqual(labelsAt("20.900", "21.100"), ["20", "21"]);
+  assert.deepEqual(labelsAt("20.900", "21.100", "21.350", "21.350"), ["20.900", "21.100", "21.350", ""]);
 });
 
 test("each translation has the placeholders of its English", () => {
