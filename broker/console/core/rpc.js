@@ -7,9 +7,9 @@ import { t } from "./text.js";
 /** How long the broker may hold a call that waits for news. */
 export const WAIT_MS = 20000;
 
-/** A URL on the broker, also where a proxy serves it below a path. @param {string} path */
-export function socketUrl(path) {
-  return new URL(path, location.href).href.replace(/^http/, "ws");
+/** The URL is relative, as a proxy may serve the broker below a path. */
+function socketUrl() {
+  return new URL("rpc", location.href).href.replace(/^http/, "ws");
 }
 
 /** An integer that a double cannot hold is kept as its digits, where the browser can. @param {string} text */
@@ -26,7 +26,7 @@ class Link {
   #pending = new Map();
   #lastId = 0;
   #requestBytesMax = Infinity;
-  #socket = new WebSocket(socketUrl("rpc"));
+  #socket = new WebSocket(socketUrl());
 
   /** @param {string} key */
   constructor(key) {

@@ -2,21 +2,15 @@
 /** @import { Container, Visit } from "../core/types.js" */
 import { h } from "../core/dom.js";
 import { duration, moment } from "../core/format.js";
-import { storedKey } from "../core/key.js";
-import { pause, persist } from "../core/loops.js";
 import { allSkills, containerPath, get } from "../core/rest.js";
-import { socketUrl } from "../core/rpc.js";
 import { t, word } from "../core/text.js";
+import { sandboxLog } from "../session/output.js";
 import { terminalCard } from "../terminal/card.js";
 import { button } from "../widgets/controls.js";
 import { live } from "../widgets/live.js";
-import { Log } from "../widgets/log.js";
 import { badge, card, facts, link, pageHeader, tabs } from "../widgets/parts.js";
 import { queryCard } from "./query.js";
 import { confirmDelete, titleOf } from "./sandboxes.js";
-
-const RECONNECT_MAX_MS = 30000;
-const CLOSED_NORMALLY = 1000;
 
 /** @param {string} id */
 async function load(id) {
@@ -54,32 +48,10 @@ function header({ container, skills }) {
   ];
 }
 
-/** AgentBox's redacted log, which each new socket replays from its start. @param {string} id @param {AbortSignal} signal */
-function containerLog(id, signal) {
-  const log = new Log();
-  let restMs = 1000;
-  const follow = async () => {
-    const socket = new WebSocket(socketUrl(`${containerPath(id)}/logs?token=${encodeURIComponent(storedKey() ?? "")}`));
-    signal.addEventListener("abort", () => socket.close());
-    socket.onopen = () => {
-      log.clear();
-      [log.state, restMs] = [t("Live"), 1000];
-    };
-    socket.onmessage = ({ data }) => log.write(data);
-    if ((await new Promise((resolve) => (socket.onclose = ({ code }) => resolve(code)))) === CLOSED_NORMALLY)
-      return false;
-    log.state = t("Reconnecting…");
-    await pause(restMs, signal);
-    restMs = Math.min(2 * restMs, RECONNECT_MAX_MS);
-    return true;
-  };
-  persist(signal, follow).then(() => (log.state = t("Ended")));
-  return log.element;
-}
-
 /** @param {Visit} visit */
 export function sandboxPage({ names: [id], query, signal }) {
   const isTerminal = query.view === "terminal";
+  const sandbox = { name: `agent-${id}` };
   return [
     live(signal, () => load(id), header),
     tabs(
@@ -90,7 +62,7 @@ export function sandboxPage({ names: [id], query, signal }) {
       isTerminal ? "terminal" : "activity",
     ),
     isTerminal
-      ? terminalCard({ name: `agent-${id}` }, signal)
-      : h("div", { class: "halves" }, queryCard(id, signal), containerLog(id, signal)),
+      ? terminalCard(sandbox, signal)
+      : h("div", { class: "halves" }, queryCard(id, signal), sandboxLog(sandbox, signal)),
   ];
 }

@@ -72,6 +72,9 @@ async function watch(context, troubles) {
     ),
   );
   context.on("weberror", (error) => troubles.push(error.error().stack));
+  context.on("page", (page) =>
+    page.on("websocket", (socket) => socket.url().includes(key) && troubles.push("the key is in a URL")),
+  );
   context.on(
     "request",
     (request) => request.url().startsWith(`${url}/`) || troubles.push(`asked for ${request.url()}`),

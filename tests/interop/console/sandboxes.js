@@ -93,7 +93,7 @@ await inBrowser({
     await orderBroker("kill");
     await see(page, "Reconnecting…");
     await orderBroker("start");
-    await see(page, "Live");
+    await page.getByText("Reconnecting…").waitFor({ state: "detached" });
     await query(page, `echo "again: $((6 * 7))" >&2; result`);
     await see(log(page), "again: 42");
     assert.equal((await log(page).textContent()).match(/to the log: 42/g).length, 1);
