@@ -6,13 +6,14 @@ import subprocess
 from pathlib import Path
 
 from agentbox_case import AgentBoxCase, skill_archive
+from cluster_case import ClusterCase
 from harness import CLEAN_ENVIRONMENT
 from model import Model, Shell
 
 HERE = Path(__file__).resolve().parent
 
 
-class Console(AgentBoxCase):
+class Console(ClusterCase, AgentBoxCase):
     def run_scenario(self, name):
         """The script has the broker killed or started by printing an order, and then waits for a line."""
         chromium = shutil.which("chromium")
@@ -51,6 +52,17 @@ class Console(AgentBoxCase):
     def test_an_agent_with_its_diff_and_its_terminal(self):
         self.serve("--config", self.write("shoal.yaml", 'adapters: {parrot: {command: [echo, "Pieces of eight"]}}'))
         self.run_scenario("agent.js")
+
+    def test_the_supervisors_approvals_through_a_broker_that_owns_nothing(self):
+        policy = "{writablePaths: [/], requireApproval: [workspace.write]}"
+        config = self.write(
+            "shoal.yaml", f"harness: {{tools: {{policy: {policy}}}}}\nadapters: {{claude: {{command: [absent]}}}}"
+        )
+        owner, other = self.cluster(2, "--config", config, "--content-dir", self.directory / "shared")
+        for session in "s", "@sandboxes":
+            self.reserve(session, owner)
+        self.aim_commands_at(other)
+        self.run_scenario("approvals.js")
 
     def test_a_thousand_agents_and_a_hundred_thousand_events(self):
         self.serve("--max-events", "200000", "--max-event-bytes", "64M")

@@ -94,6 +94,8 @@ export const chinese = {
   "No queues": "暂无队列",
   "No sandboxes yet": "暂无沙箱",
   "No sessions yet": "暂无会话",
+  "New sandboxes need Claude Code: put `claude` on the broker's PATH, or set AGENT_IMAGE.":
+    "新建沙箱需要 Claude Code：请将 `claude` 放入服务端的 PATH，或设置 AGENT_IMAGE。",
   "No skills yet": "暂无技能",
   "No workspaces yet": "暂无工作区",
   "Not found": "未找到",
@@ -128,7 +130,6 @@ export const chinese = {
   "Recent sandboxes": "最近的沙箱",
   "Recent sessions": "最近的会话",
   Recipient: "接收者",
-  "Reconnecting…": "正在重新连接…",
   "Remember on this browser": "在此浏览器中记住",
   Replay: "回放",
   Result: "结果",
@@ -178,7 +179,6 @@ export const chinese = {
   "The files go back to {name}. What is there now is kept as a checkpoint.":
     "文件将恢复到 {name}。当前内容会保存为一个检查点。",
   "The first {shown} of {whole}.": "仅显示前 {shown}，共 {whole}。",
-  "The image {name} is not ready.": "镜像 {name} 尚未就绪。",
   "The import": "导入时",
   "The session has no agent {name}.": "此会话中没有智能体 {name}。",
   "The shell ended with code {code}.": "Shell 已结束，退出码为 {code}。",

@@ -52,7 +52,6 @@ async function loadTroubles() {
   return [
     ...(storeError ? [t("Nothing can be stored: {cause}", { cause: storeError })] : []),
     ...(setup.docker_connected ? [] : [t("Sandboxes cannot start. Run `shoal doctor` to see why.")]),
-    ...(setup.agent_image_ready ? [] : [t("The image {name} is not ready.", { name: setup.agent_image_name })]),
     ...warnings,
   ];
 }

@@ -60,10 +60,12 @@ function limitFields() {
   );
 }
 
-/** @param {{ model_key_configured: boolean }} setup */
-function keyNotice({ model_key_configured: hasKey }) {
-  const text = t("The broker has no key for the model. Give one below as ANTHROPIC_API_KEY, or queries will fail.");
-  return !hasKey && h("p", { class: "notice warn measured" }, text);
+/** @param {{ agent_image_ready: boolean, model_key_configured: boolean }} setup */
+function setupNotices({ agent_image_ready: hasProgram, model_key_configured: hasKey }) {
+  return [
+    !hasProgram && t("New sandboxes need Claude Code: put `claude` on the broker's PATH, or set AGENT_IMAGE."),
+    !hasKey && t("The broker has no key for the model. Give one below as ANTHROPIC_API_KEY, or queries will fail."),
+  ].map((text) => text && h("p", { class: "notice warn measured" }, text));
 }
 
 /** @param {Visit} visit */
@@ -90,7 +92,7 @@ export function newSandboxPage({ signal }) {
   const above = [link(t("Sandboxes"), ["sandboxes"])];
   return [
     pageHeader(t("New sandbox"), { above }),
-    live(signal, () => get("api/setup/status"), keyNotice, Infinity),
+    live(signal, () => get("api/setup/status"), setupNotices, Infinity),
     h("div", { class: "card measured" }, content),
   ];
 }
