@@ -1,6 +1,7 @@
 """Real brokers, Redis servers and commands for a test, each in a directory of its own and gone afterwards."""
 
 import contextlib
+import glob
 import json
 import os
 import random
@@ -60,7 +61,8 @@ def end_process(process):
 
 
 def end_sandboxes(data):
-    for control in Path(data).glob("sandboxes/*/control.*"):
+    # Path.glob raises if the broker removes a sandbox's directory meanwhile.
+    for control in glob.glob(f"{glob.escape(str(data))}/sandboxes/*/control.*"):
         with contextlib.suppress(OSError), open(os.open(control, os.O_WRONLY | os.O_NONBLOCK), "wb", 0) as fifo:
             while True:
                 fifo.write(b"k")
