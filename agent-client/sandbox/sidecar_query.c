@@ -21,6 +21,7 @@
 enum {
     SILENCE_DEFAULT_MS = 300000,
     KEEP_ALIVE_MS = 15000,
+    QUIET_MS = 250,
     /* The result waits this long for the program to exit, so that the next query finds the conversation saved. */
     EXIT_PATIENCE_MS = 2000,
     LINE_SIZE_MAX = 16 << 20,
@@ -72,15 +73,26 @@ static void take_errors(struct run *run)
     descriptor_write_all(STDERR_FILENO, slice_after(buffer_slice(complaint), from));
 }
 
-/* NULL once the program has closed its output; otherwise why it has to be stopped. */
-static const char *follow(struct run *run)
+static bool has_exited(pid_t process)
+{
+    siginfo_t end = { 0 };
+    return waitid(P_PID, (id_t)process, &end, WEXITED | WNOHANG | WNOWAIT) == 0 && end.si_pid;
+}
+
+/* NULL once the program has written all that it will; otherwise why it has to be stopped. */
+static const char *follow(struct run *run, pid_t process)
 {
     struct pollfd *watched = run->watched;
-    while (watched[WATCH_OUTPUT].fd >= 0) {
+    for (unsigned quiet_count = 0; watched[WATCH_OUTPUT].fd >= 0;) {
         int left_ms = clock_left_ms(run->deadline_ms);
         if (!left_ms)
             return "query timed out";
-        if (!poll(watched, WATCH_COUNT, left_ms < KEEP_ALIVE_MS ? left_ms : KEEP_ALIVE_MS))
+        /* A child may hold the output open after that. Asking before the poll leaves no last words unread. */
+        bool had_exited = has_exited(process);
+        bool is_quiet = !poll(watched, WATCH_COUNT, left_ms < QUIET_MS ? left_ms : QUIET_MS);
+        if (is_quiet && had_exited)
+            break;
+        if (is_quiet && ++quiet_count % (KEEP_ALIVE_MS / QUIET_MS) == 0)
             buffer_append_text(&run->events, ": keep-alive\n\n");
         if (watched[WATCH_ERRORS].revents)
             take_errors(run);
@@ -151,6 +163,6 @@ bool sidecar_run_query(int client, const struct query *query, struct error *erro
     run.watched[WATCH_CLIENT] = (struct pollfd){ client, POLLRDHUP, 0 };
     run.deadline_ms = clock_steady_ms() + run.silence_ms;
     descriptor_write_all(client, SLICE(STREAM_HEAD));
-    conclude(&run, process, follow(&run), &arena);
+    conclude(&run, process, follow(&run, process), &arena);
     return true;
 }

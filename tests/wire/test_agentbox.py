@@ -257,6 +257,7 @@ class Queries(AgentBoxCase):
         self.assertEqual(
             self.query(box, "echo broken >&2; exit 3")[-1]["message"], "claude exited with code 3: broken\n"
         )
+        self.assertIn("exited with code 4", self.query(box, "sleep 600 & exit 4")[-1]["message"])
         self.assertEqual([message["type"] for message in self.query(box, "result; exit 1")], ["result"])
         missing = self.api("POST", f"{box}/query", {"prompt": "x", "options": {"cwd": "/nowhere"}}, status=400)
         self.assertIn("cannot enter /nowhere", missing.text)
