@@ -11,7 +11,7 @@ install_inside /root/shoal.deb systemd-sysv linux-image-cloud-amd64
 rm "$root/usr/sbin/policy-rc.d"
 install -m 755 "$source/tests/packages/service_guest.sh" "$root/root/trial"
 mkfs.ext4 -q -d "$root" "$work/disk" 4G
-timeout 30m qemu-system-x86_64 -machine accel=kvm:tcg -m 1536 -nographic -no-reboot -nic none \
+timeout 30m qemu-system-x86_64 -m 1536 -nographic -no-reboot -nic none \
     -drive "file=$work/disk,format=raw,if=virtio,cache=unsafe" -kernel "$root/vmlinuz" -initrd "$root/initrd.img" \
     -append 'root=/dev/vda rw console=ttyS0 quiet panic=-1 systemd.run=/root/trial systemd.run_success_action=reboot-force
              systemd.run_failure_action=reboot-force' </dev/null | tee "$work/console"
