@@ -49,7 +49,7 @@ static void cancel_task(struct room *room, const struct a2a_remote *remote, cons
         return;
     open_job(room, remote, thread, &params);
     emit_close(&params, '}');
-    actor_post(room->broker, HARNESS_ACTOR, "a2a.cancelRemote", buffer_slice(&params), &ignored);
+    actor_post(room->broker, &room->tenant, HARNESS_ACTOR, "a2a.cancelRemote", buffer_slice(&params), &ignored);
 }
 
 static void restart_clocks(struct a2a_thread *thread)
@@ -120,7 +120,7 @@ static void end_job(struct room *room, struct a2a_remote *remote, struct a2a_thr
 
 static void on_done(struct broker *broker, const struct job *job, const struct error *error)
 {
-    struct room *room = room_find(broker, job->session_id);
+    struct room *room = room_find(broker, &job->tenant, job->session_id);
     if (!room || !room->session->a2a)
         return;
     TABLE_EACH (struct a2a_remote, remote, &room->session->a2a->remotes)
@@ -154,7 +154,8 @@ static void post(struct room *room, struct a2a_remote *remote, struct a2a_thread
     if (!thread->is_accepted)
         emit_message(room, remote, message, &params);
     emit_close(&params, '}');
-    struct job *job = actor_post(room->broker, HARNESS_ACTOR, "a2a.stepRemote", buffer_slice(&params), &error);
+    struct job *job =
+        actor_post(room->broker, &room->tenant, HARNESS_ACTOR, "a2a.stepRemote", buffer_slice(&params), &error);
     if (!job) {
         note_failure(room, remote, thread, &error);
         return;

@@ -32,13 +32,15 @@ static bool check_announced(const struct actor *actor, const char *method, struc
 }
 
 /* Its text is left open. */
-static struct job *job_new(struct broker *broker, struct actor *actor, const char *method, struct slice params)
+static struct job *job_new(struct broker *broker, const struct tenant *tenant, struct actor *actor, const char *method,
+                           struct slice params)
 {
     struct job *job = memory_zeroed(sizeof *job);
-    *job = (struct job){ .id = ++broker->last_job_id, .actor = actor };
+    *job = (struct job){ .id = ++broker->last_job_id, .actor = actor, .tenant = *tenant };
     emit_open(&job->text, NULL, '{');
     emit_number(&job->text, "id", job->id);
     emit_text(&job->text, "method", method);
+    emit_string_if(&job->text, "tenant", slice_of(tenant->name));
     emit_raw(&job->text, "params", params);
     list_init(&job->callers);
     table_insert(&broker->jobs, &job->entry, table_number_key(&job->id));
@@ -46,13 +48,13 @@ static struct job *job_new(struct broker *broker, struct actor *actor, const cha
     return job;
 }
 
-struct job *actor_post(struct broker *broker, const char *kind, const char *method, struct slice params,
-                       struct error *error)
+struct job *actor_post(struct broker *broker, const struct tenant *tenant, const char *kind, const char *method,
+                       struct slice params, struct error *error)
 {
     struct actor *actor = actor_get(broker, slice_of(kind));
     if (!actor_check_attached(broker, kind, error) || !check_announced(actor, method, error))
         return NULL;
-    struct job *job = job_new(broker, actor, method, params);
+    struct job *job = job_new(broker, tenant, actor, method, params);
     emit_close(&job->text, '}');
     waitlist_wake(broker, &actor->waiting);
     return job;
@@ -67,10 +69,10 @@ bool actor_check_reachable(struct broker *broker, uint64_t node, const char *kin
             fail(error, STATUS_UNAVAILABLE, "no %s actor can be reached on node " NODE_FORMAT, kind, node));
 }
 
-static struct job *post_abroad(struct broker *broker, uint64_t node, const char *kind, const char *method,
-                               struct slice params, struct slice name)
+static struct job *post_abroad(struct broker *broker, const struct tenant *tenant, uint64_t node, const char *kind,
+                               const char *method, struct slice params, struct slice name)
 {
-    struct job *job = job_new(broker, &broker->cluster->abroad, method, params);
+    struct job *job = job_new(broker, tenant, &broker->cluster->abroad, method, params);
     job->node = node;
     job->ticket = broker->store.latest_ticket;
     emit_text(&job->text, "kind", kind);
@@ -79,16 +81,17 @@ static struct job *post_abroad(struct broker *broker, uint64_t node, const char 
     return job;
 }
 
-struct job *actor_post_at(struct broker *broker, uint64_t node, const char *kind, const char *method,
-                          struct slice params, struct slice name, struct error *error)
+struct job *actor_post_at(struct broker *broker, const struct tenant *tenant, uint64_t node, const char *kind,
+                          const char *method, struct slice params, struct slice name, struct error *error)
 {
     if (cluster_is_abroad(broker->cluster, node))
-        return actor_check_reachable(broker, node, kind, error) ? post_abroad(broker, node, kind, method, params, name)
-                                                                : NULL;
+        return actor_check_reachable(broker, node, kind, error)
+                   ? post_abroad(broker, tenant, node, kind, method, params, name)
+                   : NULL;
     struct table_entry *running = name.size ? table_find(&broker->named_jobs, name) : NULL;
     if (running)
         return CONTAINER_OF(running, struct job, named);
-    struct job *job = actor_post(broker, kind, method, params, error);
+    struct job *job = actor_post(broker, tenant, kind, method, params, error);
     if (job && name.size)
         table_insert(&broker->named_jobs, &job->named, slice_copy(name));
     return job;
@@ -99,7 +102,8 @@ bool actor_forward_to(struct call *call, uint64_t node, const char *kind, const 
 {
     if (call->is_overdue)
         return fail(call->error, STATUS_TIMED_OUT, "the %s actor did not answer in time", kind);
-    struct job *job = actor_post_at(call->broker, node, kind, method, params, NO_SLICE, call->error);
+    struct job *job =
+        actor_post_at(call->broker, &call->peer->tenant, node, kind, method, params, NO_SLICE, call->error);
     return job && call_wait(call, &job->callers, wait_ms);
 }
 

@@ -24,6 +24,7 @@ struct job {
     struct table_entry entry;
     uint64_t id;
     struct actor *actor;
+    struct tenant tenant;     /* In which it runs, and makes its calls. */
     struct table_entry named; /* Owns its name, if it has one. */
     uint64_t node, ticket;    /* For another node's actor: which, and what must be stored before it leaves. */
     struct link queued;
@@ -39,15 +40,15 @@ struct job {
 struct actor *actor_get(struct broker *broker, struct slice kind);
 bool actor_check_attached(struct broker *broker, const char *kind, struct error *error);
 /* Queues a job; NULL if no such actor is attached or it lacks the method. It leaves once what led to it is stored. */
-struct job *actor_post(struct broker *broker, const char *kind, const char *method, struct slice params,
-                       struct error *error);
+struct job *actor_post(struct broker *broker, const struct tenant *tenant, const char *kind, const char *method,
+                       struct slice params, struct error *error);
 /*
  * The same for the actor of a node, where 0 is this one. While a job with a `name` runs there, posting another of that
  * name only joins it, whichever broker posts.
  */
 bool actor_check_reachable(struct broker *broker, uint64_t node, const char *kind, struct error *error);
-struct job *actor_post_at(struct broker *broker, uint64_t node, const char *kind, const char *method,
-                          struct slice params, struct slice name, struct error *error);
+struct job *actor_post_at(struct broker *broker, const struct tenant *tenant, uint64_t node, const char *kind,
+                          const char *method, struct slice params, struct slice name, struct error *error);
 /* Posts a job, and parks the call until its answer, which becomes the call's own. */
 bool actor_forward(struct call *call, const char *kind, const char *method, struct slice params, uint64_t wait_ms);
 bool actor_forward_to(struct call *call, uint64_t node, const char *kind, const char *method, struct slice params,

@@ -84,6 +84,21 @@ const struct adapter *adapter_find(const struct adapters *configured, const char
     return NULL;
 }
 
+static bool any_names_upstream(const struct adapter *adapters, size_t count, const char *url)
+{
+    for (const struct adapter *adapter = adapters; count--; adapter++)
+        for (size_t index = 0; index < adapter->keys.count; index++)
+            if (strcmp((strchr(adapter->keys.items[index], '@') ?: "@") + 1, url) == 0)
+                return true;
+    return false;
+}
+
+bool adapters_name_upstream(const struct adapters *configured, const char *url)
+{
+    return any_names_upstream(configured->items, configured->count, url) ||
+           any_names_upstream(built_in, COUNT_OF(built_in), url);
+}
+
 static bool speaks(const struct adapter *adapter, const char *protocol)
 {
     return slice_is(slice_of(adapter->protocol), protocol);

@@ -28,6 +28,8 @@ bool adapters_read(const struct document *document, const struct node *mapping, 
                    struct error *error);
 /* NULL, with an error that lists the names there are. */
 const struct adapter *adapter_find(const struct adapters *configured, const char *name, struct error *error);
+/* Whether some adapter binds a key to that very URL. */
+bool adapters_name_upstream(const struct adapters *configured, const char *url);
 bool adapter_is_planner(const struct adapter *adapter);
 /* Whether its program says what it has spent, and whether it at least counts tokens. */
 bool adapter_reports_cost(const struct adapter *adapter);

@@ -10,7 +10,13 @@ struct claim {
     bool may_create;        /* An unknown session. */
     bool is_registering;    /* The name need not be registered yet. */
     struct slice published; /* The agent whose A2A routes the request came to. */
+    struct tenant tenant;   /* The one that the URL of those routes names. Elsewhere only the token names one. */
 };
+
+/* Among whose sessions the claim is to be tried. */
+struct tenant auth_tenant_of(const struct broker *broker, const struct claim *claim);
+/* Whether the session's owner is to judge it. A guess at the API key is refused here, where its source is known. */
+bool auth_may_pass_on(const struct peer *peer, const struct claim *claim);
 
 /* Gives the peer its credential and its seat. On failure it has neither, and may try again. */
 bool auth_admit(struct peer *peer, const struct claim *claim, struct error *error);

@@ -12,6 +12,7 @@
 #include "broker/delivery.h"
 #include "broker/doors/listeners.h"
 #include "broker/doors/nng.h"
+#include "broker/tenants/accounts.h"
 #include "common/clock.h"
 #include "common/encoding.h"
 #include "common/log.h"
@@ -142,6 +143,7 @@ static void on_sweep(uv_timer_t *timer)
     if (!broker->is_serving || broker->is_stopping)
         return;
     listeners_accept(broker->listeners);
+    accounts_sweep(broker);
     if (store_is_writable(&broker->store))
         rooms_sweep(broker);
     trim_when_quiet(broker);
@@ -163,6 +165,7 @@ void broker_store_up(struct broker *broker)
     actors_store_up(broker);
     if (broker->cluster)
         cluster_use_store(broker->cluster);
+    accounts_refresh(broker);
     peers_release(broker);
 }
 
@@ -211,6 +214,7 @@ static void init(struct broker *broker)
     table_init(&broker->jobs);
     table_init(&broker->named_jobs);
     uv_loop_init(&broker->loop);
+    accounts_start(broker);
     uv_prepare_init(&broker->loop, &broker->turn);
     uv_timer_init(&broker->loop, &broker->sweep);
     busy_poll_init(&broker->busy_poll, &broker->loop);
@@ -246,6 +250,7 @@ static void stop(struct broker *broker)
     uv_close((uv_handle_t *)&broker->turn, NULL);
     uv_close((uv_handle_t *)&broker->sweep, NULL);
     busy_poll_close(&broker->busy_poll);
+    accounts_stop(broker);
     if (broker->cluster)
         cluster_leave(broker->cluster);
     actor_threads_stop(broker);
@@ -262,6 +267,7 @@ static void stop(struct broker *broker)
     listeners_free(broker);
     uv_loop_close(&broker->loop);
     actors_free(broker);
+    accounts_free(broker);
     table_fini(&broker->rooms);
     buffer_fini(&broker->result);
     buffer_fini(&broker->scratch);

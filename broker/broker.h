@@ -14,6 +14,8 @@ struct broker {
     struct keyring keyring;
     struct store store;
     struct cluster *cluster; /* NULL with a private Redis. */
+    struct accounts *accounts;
+    struct offender *offenders; /* NULL until a login has failed. */
     struct listeners *listeners;
     struct nng_door *nng;
     struct actor_threads *actor_threads;

@@ -1,6 +1,7 @@
 /* The one gate between every door and every handler. */
 #include "broker/cluster/errands.h"
 #include "broker/secrets.h"
+#include "broker/tenants/rights.h"
 #include "common/sandbox_files.h"
 #include "session/turn.h"
 
@@ -82,7 +83,7 @@ static struct room *choose_room(struct call *call)
     else if (!room_seek(call->peer, id, &room, call->error))
         return NULL;
     else if (!room && may_change_reserved(call, id))
-        room = room_reserve(call->broker, id, call->error);
+        room = room_reserve(call->broker, &peer->tenant, id, call->error);
     else if (!room)
         error_set(call->error, STATUS_NOT_FOUND, "Session not found");
     return room;
@@ -121,7 +122,8 @@ static bool enter_session(struct call *call)
 bool call_dispatch(struct call *call)
 {
     call->method = method_find(call->envelope->method);
-    if (!authenticate(call) || !authorize(call) || !bind_arguments(call))
+    if (!authenticate(call) || !authorize(call) ||
+        (!tenant_is_operator(&call->peer->tenant) && !rights_check_call(call)) || !bind_arguments(call))
         return false;
     unsigned flags = call->method->flags;
     if (flags & METHOD_WRITES && call->broker->is_stopping)

@@ -111,9 +111,10 @@ void feed_serve(struct room *room)
         follower->serve(follower);
     if (!room->broker->settings.nng)
         return;
+    ARENA_AUTO struct arena arena = { 0 };
     BUFFER_AUTO struct buffer json = { 0 };
     struct feed feed = feed_open(room, room->published_seq, NO_SLICE, NO_SLICE);
     while (feed_next(&feed, &json))
-        nng_door_publish(room->broker, room->id, buffer_slice(&json));
+        nng_door_publish(room->broker, room_label(room, &arena), buffer_slice(&json));
     room->published_seq = feed.cursor;
 }

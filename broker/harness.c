@@ -170,7 +170,7 @@ void harness_reconcile(struct broker *broker)
     struct error ignored;
     harness_open_job(broker, SLICE("{}"), &job);
     emit_close(&job, '}');
-    actor_post(broker, HARNESS_ACTOR, "harness.recover", buffer_slice(&job), &ignored);
+    actor_post(broker, &OPERATOR, HARNESS_ACTOR, "harness.recover", buffer_slice(&job), &ignored);
 }
 
 static struct member *find_agent(struct room *room, struct json caller, struct error *error)

@@ -81,28 +81,29 @@ bool harness_emit_member(struct call *call, struct buffer *job)
     return true;
 }
 
-static void post_about(struct broker *broker, const char *method, struct slice sandbox_id)
+static void post_about(struct room *room, const char *method, struct slice sandbox_id)
 {
+    struct broker *broker = room->broker;
     BUFFER_AUTO struct buffer job = { 0 };
     struct error ignored;
     ARENA_AUTO struct arena arena = { 0 };
     /* After a failover, another broker may have it. */
-    if (!broker->cluster && !room_find(broker, slice_of(conversation_space_of(sandbox_id, &arena))))
+    if (!broker->cluster && !room_find(broker, &room->tenant, slice_of(conversation_space_of(sandbox_id, &arena))))
         return;
     harness_open_job(broker, SLICE("{}"), &job);
     emit_open(&job, "params", '{');
     emit_string(&job, "conversationId", sandbox_id);
     buffer_append_text(&job, "}}");
-    actor_post(broker, HARNESS_ACTOR, method, buffer_slice(&job), &ignored);
+    actor_post(broker, &room->tenant, HARNESS_ACTOR, method, buffer_slice(&job), &ignored);
 }
 
-void harness_stop_member(struct broker *broker, const struct member *member)
+void harness_stop_member(struct room *room, const struct member *member)
 {
     if (member_is_driven(member))
-        post_about(broker, "harness.interrupt", member->sandbox_id);
+        post_about(room, "harness.interrupt", member->sandbox_id);
 }
 
-void harness_forget_member(struct broker *broker, struct slice sandbox_id)
+void harness_forget_member(struct room *room, struct slice sandbox_id)
 {
-    post_about(broker, "harness.delete", sandbox_id);
+    post_about(room, "harness.delete", sandbox_id);
 }

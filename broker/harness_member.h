@@ -11,6 +11,6 @@ bool harness_check_member(struct call *call, const struct plan *plan);
 /* Adds the member `member` to a job, for the calling agent. It fails for one that is no planner. */
 bool harness_emit_member(struct call *call, struct buffer *job);
 /* Interrupts the run of an agent that has ended, if it has one. */
-void harness_stop_member(struct broker *broker, const struct member *member);
+void harness_stop_member(struct room *room, const struct member *member);
 /* Deletes the conversation of a sandbox that is being removed, if it has one. */
-void harness_forget_member(struct broker *broker, struct slice sandbox_id);
+void harness_forget_member(struct room *room, struct slice sandbox_id);

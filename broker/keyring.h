@@ -13,7 +13,7 @@ struct keyring {
 };
 
 struct token {
-    char text[128];
+    char text[160];
 };
 
 /* `api_key` may be NULL where only an actor's token is needed. */

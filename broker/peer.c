@@ -5,6 +5,7 @@
 #include "broker/delivery.h"
 #include "broker/feed.h"
 #include "broker/reply.h"
+#include "broker/tenants/accounts.h"
 
 enum {
     /* By the size of a peer's outbox: pushes pause, then its own requests do, and at last it is closed. */
@@ -49,6 +50,7 @@ void peer_leave(struct peer *peer)
 void peer_unseat(struct peer *peer)
 {
     feed_unfollow_all(peer);
+    account_release(peer);
     peer->credential = CREDENTIAL_NONE;
     peer->window = peer->serial = 0;
     buffer_fini(&peer->handed);

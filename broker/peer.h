@@ -66,6 +66,12 @@ struct peer {
 
     struct relay *relay; /* Where its session is another broker's. */
     bool wants_part;     /* It is another broker, which gathers what each has. */
+
+    struct tenant tenant;    /* Whose names it uses, and in which its jobs run. */
+    struct account *account; /* If this broker has admitted it for a tenant. */
+    struct link of_account;
+    uint64_t key_number; /* Of that tenant's key, if it showed one. */
+    uint64_t source;     /* As login_source gives it. */
 };
 
 /* Under protocol 1 a message counts as delivered once the output has been written up to `end`. */

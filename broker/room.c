@@ -8,6 +8,7 @@
 #include "broker/delivery.h"
 #include "broker/feed.h"
 #include "broker/sandboxes.h"
+#include "broker/tenants/quotas.h"
 #include "broker/webhooks.h"
 #include "common/clock.h"
 #include "common/encoding.h"
@@ -16,13 +17,52 @@
 
 enum {
     SWEPT_AT_ONCE = 1000,
+    ROOM_KEY_MAX = TENANT_NAME_MAX + NAME_SIZE_MAX + 8,
     QUIET_MS = 2000,
     TICK_MIN_MS = 10, /* A tick looks at every deadline, so those close together share one. */
 };
 
-struct room *room_find(const struct broker *broker, struct slice id)
+/* `room` has ROOM_KEY_MAX bytes. An id that is too long for any session is still too long when it has been cut. */
+static struct slice put_key(char *room, const struct tenant *tenant, struct slice id)
 {
-    return table_find(&broker->rooms, id);
+    char *end = stpcpy(stpcpy(room, tenant_is_operator(tenant) ? OPERATOR_NAME : tenant->name), ":{");
+    end = slice_put(end, slice_head(id, NAME_SIZE_MAX + 1));
+    *end++ = '}';
+    return (struct slice){ room, (size_t)(end - room) };
+}
+
+struct slice room_key(const struct tenant *tenant, struct slice id, struct arena *arena)
+{
+    return put_key(arena_zeroed(arena, ROOM_KEY_MAX), tenant, id);
+}
+
+struct slice room_label(const struct room *room, struct arena *arena)
+{
+    return tenant_is_operator(&room->tenant)
+               ? room->id
+               : slice_of(arena_format(arena, "@%s:%s", room->tenant.name, room->id.data));
+}
+
+struct tenant label_take_tenant(struct slice *label)
+{
+    struct slice id = *label, name = slice_split(&id, ':');
+    struct tenant tenant;
+    struct error ignored;
+    if (!is_reserved(name) || !id.size || !tenant_read(slice_after(name, 1), &tenant, &ignored))
+        return OPERATOR;
+    *label = id;
+    return tenant;
+}
+
+struct room *room_at(const struct broker *broker, struct slice key)
+{
+    return table_find(&broker->rooms, key);
+}
+
+struct room *room_find(const struct broker *broker, const struct tenant *tenant, struct slice id)
+{
+    char key[ROOM_KEY_MAX];
+    return room_at(broker, put_key(key, tenant, id));
 }
 
 struct session *room_session(struct room *room)
@@ -98,10 +138,18 @@ static void adopt(struct room *room, struct session *session)
     session->observer = room;
 }
 
-struct room *room_new(struct broker *broker, struct slice id)
+struct room *room_new(struct broker *broker, struct slice key)
 {
+    struct slice braced = key, name = slice_split(&braced, ':');
     struct room *room = memory_zeroed(sizeof *room);
-    *room = (struct room){ .id = slice_copy(id), .broker = broker, .used_ms = broker_now_ms(broker) };
+    *room = (struct room){ .id = slice_copy((struct slice){ braced.data + 1, braced.size - 2 }),
+                           .broker = broker,
+                           .used_ms = broker_now_ms(broker) };
+    table_insert(&broker->rooms, &room->entry, slice_copy(key));
+    if (!slice_is(name, OPERATOR_NAME)) {
+        slice_put(room->tenant.name, slice_head(name, TENANT_NAME_MAX));
+        list_append(&broker->accounts->rooms, &room->of_tenants);
+    }
     adopt(room, session_new(&broker->settings.limits));
     ledger_init(room);
     table_init(&room->seats);
@@ -110,7 +158,6 @@ struct room *room_new(struct broker *broker, struct slice id)
     list_init(&room->postings);
     for (int change = 0; change < CHANGE_COUNT; change++)
         list_init(&room->waiting[change]);
-    table_insert(&broker->rooms, &room->entry, room->id);
     list_append(&broker->swept_rooms, &room->swept);
     return room;
 }
@@ -123,22 +170,25 @@ bool room_check_id(const struct broker *broker, struct slice id, struct error *e
     return name_check(id, "sessionId", error);
 }
 
-static bool check_creatable(const struct broker *broker, struct slice id, struct error *error)
+static bool check_creatable(const struct broker *broker, const struct tenant *tenant, struct slice id,
+                            struct error *error)
 {
     if (!room_check_id(broker, id, error) || !store_check_growable(&broker->store, error))
         return false;
-    if (room_find(broker, id))
+    if (room_find(broker, tenant, id))
         return fail(error, STATUS_NAME_IN_USE, "session '%.*s' exists already", SLICE_ARGS(id));
     if (broker->rooms.count >= broker->settings.sessions.value)
         return fail(error, STATUS_LIMIT_REACHED, "Max sessions reached (%" PRIu64 ")", broker->settings.sessions.value);
-    return true;
+    return is_reserved(id) || quota_check_more(broker, tenant, QUOTA_SESSIONS, 1, error);
 }
 
-static struct room *create(struct broker *broker, struct slice id, struct slice chosen_token, struct error *error)
+static struct room *create(struct broker *broker, const struct tenant *tenant, struct slice id,
+                           struct slice chosen_token, struct error *error)
 {
-    if (!check_creatable(broker, id, error))
+    char key[ROOM_KEY_MAX];
+    if (!check_creatable(broker, tenant, id, error))
         return NULL;
-    struct room *room = room_new(broker, id);
+    struct room *room = room_new(broker, put_key(key, tenant, id));
     char nonce[33];
     random_hex(nonce, sizeof nonce - 1);
     struct token digest = chosen_token.size ? keyring_digest(&broker->keyring, chosen_token) : (struct token){ "" };
@@ -146,17 +196,18 @@ static struct room *create(struct broker *broker, struct slice id, struct slice 
     return room;
 }
 
-struct room *room_create(struct broker *broker, struct slice id, struct slice chosen_token, struct error *error)
+struct room *room_create(struct broker *broker, const struct tenant *tenant, struct slice id, struct slice chosen_token,
+                         struct error *error)
 {
     if (!is_reserved(id))
-        return create(broker, id, chosen_token, error);
+        return create(broker, tenant, id, chosen_token, error);
     error_set(error, STATUS_INVALID_PARAMS, "a sessionId that starts with '@' is reserved for the broker");
     return NULL;
 }
 
-struct room *room_reserve(struct broker *broker, struct slice id, struct error *error)
+struct room *room_reserve(struct broker *broker, const struct tenant *tenant, struct slice id, struct error *error)
 {
-    return create(broker, id, NO_SLICE, error);
+    return create(broker, tenant, id, NO_SLICE, error);
 }
 
 static void fail_waiting(struct room *room, const struct error *error)
@@ -181,7 +232,7 @@ void room_free(struct room *room, enum close_code code, const char *reason)
     room->session->observe = NULL;
     send_away(room, code, reason);
     if (room->broker->cluster)
-        owners_reconsider(room->broker->cluster, room->id);
+        owners_reconsider(room->broker->cluster, room->entry.key);
     TABLE_EACH (struct seat, seat, &room->seats)
         seat_free(seat);
     table_fini(&room->seats);
@@ -192,6 +243,8 @@ void room_free(struct room *room, enum close_code code, const char *reason)
     list_remove(&room->touched);
     list_remove(&room->swept);
     table_remove(&room->broker->rooms, &room->entry);
+    list_remove(&room->of_tenants);
+    slice_free(&room->entry.key);
     slice_free(&room->id);
     free(room);
 }
@@ -334,7 +387,7 @@ void room_arrive(struct room *room)
     if (!room->ledger.is_arriving)
         return;
     room->ledger.is_arriving = false;
-    owners_reconsider(room->broker->cluster, room->id);
+    owners_reconsider(room->broker->cluster, room->entry.key);
     if (!room->broker->store.is_up)
         return;
     room_resume(room);

@@ -3,6 +3,7 @@
 
 #include "broker/broker.h"
 #include "common/frame.h"
+#include "common/tenant.h"
 
 /* What a parked call can wait for, besides mail. */
 enum change {
@@ -24,7 +25,7 @@ struct seat {
 };
 
 struct room {
-    struct table_entry entry;
+    struct table_entry entry; /* Owns the room's key. */
     struct slice id;
     struct broker *broker;
     struct session *session;
@@ -41,6 +42,8 @@ struct room {
     uint64_t published_seq;
     uint64_t unannounced_seq; /* Notifications from this event on were withdrawn when the store failed; or 0. */
     struct link postings;
+    struct tenant tenant;
+    struct link of_tenants;
 };
 
 /* A session whose id starts with '@' is the broker's own: it holds an actor's state, is not listed and never idles out.
@@ -50,17 +53,26 @@ static inline bool is_reserved(struct slice session_id)
     return slice_starts_with(session_id, SLICE("@"));
 }
 
+/* "TENANT:{ID}", which tells a session from all others: among rooms, between brokers and in Redis. */
+struct slice room_key(const struct tenant *tenant, struct slice id, struct arena *arena);
+/* For where no credential says whose it is: the id, or for a tenant's "@TENANT:ID". */
+struct slice room_label(const struct room *room, struct arena *arena);
+/* Takes the tenant off a label, which leaves the id. */
+struct tenant label_take_tenant(struct slice *label);
+
 /* Among this broker's own. room_seek knows of the others'. */
-struct room *room_find(const struct broker *broker, struct slice id);
+struct room *room_find(const struct broker *broker, const struct tenant *tenant, struct slice id);
+struct room *room_at(const struct broker *broker, struct slice key);
 /* With an empty session. */
-struct room *room_new(struct broker *broker, struct slice id);
+struct room *room_new(struct broker *broker, struct slice key);
 /* Whether a session could have that id. */
 bool room_check_id(const struct broker *broker, struct slice id, struct error *error);
 /* A new session, after room_seek unless the id is random; NULL if the id is bad or taken, or if a limit or the store
  * forbids it. */
-struct room *room_create(struct broker *broker, struct slice id, struct slice chosen_token, struct error *error);
+struct room *room_create(struct broker *broker, const struct tenant *tenant, struct slice id, struct slice chosen_token,
+                         struct error *error);
 /* The same for a reserved id, which room_create refuses. */
-struct room *room_reserve(struct broker *broker, struct slice id, struct error *error);
+struct room *room_reserve(struct broker *broker, const struct tenant *tenant, struct slice id, struct error *error);
 /* Closes its peers with the reason. */
 void room_free(struct room *room, enum close_code code, const char *reason);
 /* Frees it, and has its sandboxes' files removed. */

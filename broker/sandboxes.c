@@ -2,17 +2,19 @@
 
 #include "broker/cluster/cluster.h"
 #include "broker/harness_member.h"
+#include "broker/tenants/accounts.h"
+#include "broker/tenants/tokens.h"
 #include "common/clock.h"
 #include "common/emit.h"
 #include "common/sandbox_files.h"
 
 /* NULL if the sandbox's home has no actor to take it. */
-static struct job *post(struct broker *broker, uint64_t home, const char *method, struct buffer *params,
-                        struct slice name)
+static struct job *post(struct room *room, uint64_t home, const char *method, struct buffer *params, struct slice name)
 {
     struct error error;
     emit_close(params, '}');
-    struct job *job = actor_post_at(broker, home, PROVIDER_ACTOR, method, buffer_slice(params), name, &error);
+    struct job *job =
+        actor_post_at(room->broker, &room->tenant, home, PROVIDER_ACTOR, method, buffer_slice(params), name, &error);
     buffer_fini(params);
     return job;
 }
@@ -37,7 +39,7 @@ static void describe_start(struct room *room, const struct member *member, struc
     emit_string(params, "provider", member->provider);
     emit_raw(params, "plan", buffer_slice(&plan));
     if (!is_reserved(room->id))
-        emit_text(params, "token", keyring_agent_token(&broker->keyring, room->session, member).text);
+        emit_text(params, "token", room_agent_token(room, member).text);
     emit_text(params, "url", broker->url);
     emit_string_if(params, "publicUrl", slice_of(broker->settings.public_url));
     emit_boolean(params, "isSubAgent", member->parent.size);
@@ -64,7 +66,7 @@ static void post_run(struct room *room, struct member *member)
     ARENA_AUTO struct arena arena = { 0 };
     const char *name =
         room->broker->cluster ? arena_format(&arena, "%s.%" PRIu64, member->sandbox_id.data, member->attempt) : NULL;
-    struct job *job = post(room->broker, member->home, "provider.run", &params, slice_of(name));
+    struct job *job = post(room, member->home, "provider.run", &params, slice_of(name));
     member->watcher = job ? job->id : 0;
     if (job && name)
         job->on_done = on_run_done;
@@ -77,7 +79,7 @@ static void post_stop(struct room *room, const struct member *member)
         return;
     struct buffer params = sandbox_identify(room, member);
     emit_string(&params, "reason", member->stop_reason);
-    post(room->broker, member->home, "provider.stop", &params, NO_SLICE);
+    post(room, member->home, "provider.stop", &params, NO_SLICE);
 }
 
 static void post_settle(struct room *room, const struct member *member)
@@ -86,7 +88,7 @@ static void post_settle(struct room *room, const struct member *member)
         return;
     struct buffer params = sandbox_identify(room, member);
     emit_boolean(&params, "merges", slice_is(member->completion.status, "success"));
-    post(room->broker, member->home, "provider.settle", &params, NO_SLICE);
+    post(room, member->home, "provider.settle", &params, NO_SLICE);
 }
 
 bool sandbox_is_out_of_reach(const struct broker *broker, uint64_t home)
@@ -96,13 +98,13 @@ bool sandbox_is_out_of_reach(const struct broker *broker, uint64_t home)
 }
 
 /* A home that is away finds out at its next sweep. Meanwhile any node can remove what is in the content directory. */
-static void post_remove(struct broker *broker, uint64_t home, struct slice sandbox_id)
+static void post_remove(struct room *room, uint64_t home, struct slice sandbox_id)
 {
     struct buffer params = { 0 };
-    harness_forget_member(broker, sandbox_id);
+    harness_forget_member(room, sandbox_id);
     emit_open(&params, NULL, '{');
     emit_string(&params, "sandboxId", sandbox_id);
-    post(broker, sandbox_is_out_of_reach(broker, home) ? 0 : home, "provider.remove", &params, NO_SLICE);
+    post(room, sandbox_is_out_of_reach(room->broker, home) ? 0 : home, "provider.remove", &params, NO_SLICE);
 }
 
 void sandboxes_observe(struct room *room, const struct record *record)
@@ -112,9 +114,9 @@ void sandboxes_observe(struct room *room, const struct record *record)
     else if (record->type == RECORD_STARTED || record->type == RECORD_STOP_ASKED)
         post_stop(room, member_find(room->session, record->name));
     else if (record->type == RECORD_UNREGISTERED && record->key.size)
-        post_remove(room->broker, record->code, record->key);
+        post_remove(room, record->code, record->key);
     else if (record->type == RECORD_ENDED)
-        harness_stop_member(room->broker, member_find(room->session, record->name));
+        harness_stop_member(room, member_find(room->session, record->name));
     /* A report can come before the news that the sandbox has started. */
     if (record->type == RECORD_COMPLETED || record->type == RECORD_STARTED)
         post_settle(room, member_find(room->session, record->name));
@@ -124,7 +126,7 @@ void sandboxes_remove_all(struct room *room)
 {
     TABLE_EACH (struct member, member, &room->session->members)
         if (member_is_spawned(member))
-            post_remove(room->broker, member->home, member->sandbox_id);
+            post_remove(room, member->home, member->sandbox_id);
 }
 
 void sandboxes_watch(struct room *room, bool is_dry_run, struct buffer *adopted)
@@ -169,7 +171,8 @@ void sandboxes_reconcile(struct broker *broker)
     BUFFER_AUTO struct buffer params = { 0 };
     struct error error;
     sandboxes_adopt(broker, false, &params);
-    const struct job *job = actor_post(broker, PROVIDER_ACTOR, "provider.sweep", buffer_slice(&params), &error);
+    const struct job *job =
+        actor_post(broker, &OPERATOR, PROVIDER_ACTOR, "provider.sweep", buffer_slice(&params), &error);
     broker->sweep_job_id = job ? job->id : 0;
     broker->swept_ms = uv_now(&broker->loop);
 }
@@ -190,8 +193,11 @@ void sandboxes_tend(struct broker *broker)
     if (uv_now(&broker->loop) < broker->swept_ms + broker->settings.sweep_interval.value ||
         table_find(&broker->jobs, table_number_key(&broker->sweep_job_id)))
         return;
-    struct room *standalone = room_find(broker, SLICE(STANDALONE_SESSION));
+    struct room *standalone = room_find(broker, &OPERATOR, SLICE(STANDALONE_SESSION));
     if (standalone && room_is_usable(standalone))
         forget_ended(standalone);
+    LIST_EACH (struct room, room, &broker->accounts->rooms, of_tenants)
+        if (slice_is(room->id, STANDALONE_SESSION) && room_is_usable(room))
+            forget_ended(room);
     sandboxes_reconcile(broker);
 }

@@ -34,6 +34,7 @@ const struct option_row settings_rows[] = {
     { "max-request-bytes", "SIZE", OPTION_SIZE, AT(request_bytes), "largest request (1M)" },
     { "max-depth", "N", OPTION_COUNT, AT(depth), "levels of nesting in a request (256)" },
     { "max-sessions", "N", OPTION_COUNT, AT(sessions), "sessions, open or closed (100000)" },
+    { "max-login-failures", "N", OPTION_COUNT, AT(login_failures), "from one address in a minute; 0 for any (30)" },
     { "max-agents", "N", OPTION_COUNT, AT(agents), "agents in a session (1000)" },
     { "max-mailbox-messages", "N", OPTION_COUNT, AT(mailbox_messages), "messages in a mailbox (100000)" },
     { "max-mailbox-bytes", "SIZE", OPTION_SIZE, AT(mailbox_bytes), "payload bytes in a mailbox (256M)" },

@@ -54,7 +54,7 @@ static void note_failure(struct room *room, struct posting *posting, const struc
 
 static void on_posted(struct broker *broker, const struct job *job, const struct error *error)
 {
-    struct room *room = room_find(broker, job->session_id);
+    struct room *room = room_find(broker, &job->tenant, job->session_id);
     struct posting *posting = room ? posting_of(room, job->subject) : NULL;
     if (!posting || posting->job_id != job->id)
         return;
@@ -84,7 +84,8 @@ static void post(struct room *room, const struct webhook *webhook, struct postin
     emit_raw(&params, "body", buffer_slice(&body));
     emit_close(&params, '}');
     struct error error;
-    struct job *job = actor_post(room->broker, WEBHOOK_ACTOR, "webhook.post", buffer_slice(&params), &error);
+    struct job *job =
+        actor_post(room->broker, &room->tenant, WEBHOOK_ACTOR, "webhook.post", buffer_slice(&params), &error);
     if (!job) {
         note_failure(room, posting, &error);
         return;

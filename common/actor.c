@@ -50,6 +50,7 @@ struct job_thread {
     struct actor_job job;
     const struct actor_method *method;
     uint64_t id;
+    struct slice tenant;
     bool has_answered;
 };
 
@@ -129,13 +130,14 @@ static bool is_readable(int descriptor)
 }
 
 /* The result borrows from `reply`. */
-static bool call(struct actor_loop *loop, struct slice caller, const char *method, struct slice params, int interrupt,
-                 struct buffer *reply, struct json *result, struct error *error)
+static bool call(struct actor_loop *loop, const struct tenant *tenant, struct slice caller, const char *method,
+                 struct slice params, int interrupt, struct buffer *reply, struct json *result, struct error *error)
 {
     BUFFER_AUTO struct buffer request = { 0 };
     rpc_open_request(&request, 1, method, params);
     emit_open(&request, "auth", '{');
     emit_text(&request, "token", loop->options.token);
+    emit_string_if(&request, "tenant", slice_of(tenant->name));
     if (caller.size)
         emit_raw(&request, "actsFor", caller);
     buffer_append_text(&request, "}}");
@@ -159,14 +161,14 @@ bool actor_call(struct actor_job *job, const char *method, struct slice params)
 {
     BUFFER_AUTO struct buffer reply = { 0 };
     struct json result;
-    return call(job->loop, NO_SLICE, method, params, -1, &reply, &result, &job->error);
+    return call(job->loop, &job->tenant, NO_SLICE, method, params, -1, &reply, &result, &job->error);
 }
 
 static bool ask(struct actor_job *job, struct slice caller, const char *method, struct slice params, int interrupt,
                 struct json *result)
 {
     BUFFER_AUTO struct buffer reply = { 0 };
-    if (!call(job->loop, caller, method, params, interrupt, &reply, result, &job->error))
+    if (!call(job->loop, &job->tenant, caller, method, params, interrupt, &reply, result, &job->error))
         return false;
     result->text.data = arena_text(&job->arena, result->text);
     return true;
@@ -193,6 +195,15 @@ bool actor_sleep(struct actor_job *job, uint64_t duration_ms)
 {
     return poll(&(struct pollfd){ job->cancelled, POLLIN, 0 }, 1, (int)duration_ms) <= 0 ||
            fail(&job->error, STATUS_UNAVAILABLE, "the job was cancelled");
+}
+
+bool actor_enter_tenant(struct actor_job *job, struct slice name)
+{
+    bool is_tenant = tenant_read(name, &job->tenant, &job->error);
+    job->tenant_dir = tenant_is_operator(&job->tenant)
+                          ? job->data_dir
+                          : arena_format(&job->arena, "%s/" TENANTS_DIRECTORY "/%s", job->data_dir, job->tenant.name);
+    return is_tenant;
 }
 
 static void count_jobs(struct actor_loop *loop, int change)
@@ -229,7 +240,7 @@ static void *run_job(void *argument)
     struct actor_job *job = &thread->job;
     struct actor_loop *loop = job->loop;
     buffer_append_byte(&job->result, '{');
-    actor_answer(job, thread->method->run(job));
+    actor_answer(job, actor_enter_tenant(job, thread->tenant) && thread->method->run(job));
     buffer_fini(&job->result);
     arena_fini(&job->arena);
     free(thread);
@@ -258,6 +269,8 @@ static bool start_job(struct actor_loop *loop, struct json description, struct e
                              .id = scan_number(scan_get(description, "id")) };
     thread->job.params = scan_get(description, "params");
     thread->job.params.text.data = arena_text(&thread->job.arena, thread->job.params.text);
+    struct slice tenant = scan_string(scan_get(description, "tenant"), &thread->job.arena);
+    thread->tenant = tenant.data ? slice_of(arena_text(&thread->job.arena, tenant)) : NO_SLICE;
     pthread_attr_t attributes;
     pthread_t handle;
     pthread_attr_init(&attributes);
@@ -288,7 +301,8 @@ static void serve(struct actor_loop *loop, bool *has_attached, struct error *err
     buffer_append_text(&params, "]}");
     struct json result;
     for (const char *method = "actor.attach";
-         call(loop, NO_SLICE, method, buffer_slice(&params), -1, &reply, &result, error); method = "actor.next") {
+         call(loop, &OPERATOR, NO_SLICE, method, buffer_slice(&params), -1, &reply, &result, error);
+         method = "actor.next") {
         *has_attached = true;
         SCAN_EACH (entry, scan_get(result, "jobs"))
             if (!start_job(loop, entry.value, error))

@@ -7,6 +7,7 @@
 #include "common/buffer.h"
 #include "common/error.h"
 #include "common/scan.h"
+#include "common/tenant.h"
 
 struct actor_job {
     const char *data_dir;
@@ -16,6 +17,8 @@ struct actor_job {
     struct arena arena;
     int cancelled; /* Becomes readable when the job should give up. A long wait must watch it. */
     struct actor_loop *loop;
+    struct tenant tenant;   /* Its calls are made in this one, so the reserved sessions are that tenant's own. */
+    const char *tenant_dir; /* For its volumes and snapshots. The operator's is the data directory. */
 };
 
 struct actor_method {
@@ -37,6 +40,9 @@ struct actor_loop *actor_loop_start(const struct actor_kind *kind, const struct 
                                     struct error *error);
 /* Cancels its jobs, waits for them and frees it. Accepts NULL. */
 void actor_loop_stop(struct actor_loop *loop);
+
+/* For a job of the operator's that sees to all tenants. Fails for a name that is none. */
+bool actor_enter_tenant(struct actor_job *job, struct slice name);
 
 /* Gives the job's caller its result, or its error, now. The job goes on, and what it returns is ignored. */
 void actor_answer(struct actor_job *job, bool has_succeeded);

@@ -33,10 +33,8 @@ static bool mark(struct actor_job *job, const char *path, struct state_entry *st
     return state_get(job, SPACE, SLICE("mark"), stored);
 }
 
-bool content_check(struct actor_job *job)
+static bool check_mark(struct actor_job *job)
 {
-    if (!content_is_shared(job->data_dir))
-        return true;
     const char *path = content_directory(job->data_dir, &job->arena);
     struct state_entry stored;
     if (!state_get(job, SPACE, SLICE("mark"), &stored) || (!stored.version && !mark(job, path, &stored)))
@@ -47,4 +45,14 @@ bool content_check(struct actor_job *job)
                 "this node cannot see the shared content directory: %s lacks its mark, the file %s; mount it there, or "
                 "name it with --content-dir",
                 path, name);
+}
+
+bool content_check(struct actor_job *job)
+{
+    /* There is one mark for all tenants. */
+    struct tenant own = job->tenant;
+    job->tenant = OPERATOR;
+    bool is_seen = !content_is_shared(job->data_dir) || check_mark(job);
+    job->tenant = own;
+    return is_seen;
 }

@@ -44,6 +44,7 @@ static const struct {
     [STATUS_WRONG_STATE] = { "wrong_state", CODE_REFUSED },
     [STATUS_OUTCOME_UNKNOWN] = { "outcome_unknown", CODE_REFUSED },
     [STATUS_INTERRUPTED] = { "interrupted", CODE_REFUSED },
+    [STATUS_RATE_LIMITED] = { "rate_limited", -32600 },
     [STATUS_NO_MEMORY] = { "no_memory", CODE_REFUSED },
     [STATUS_ELSEWHERE] = { "store_unavailable", CODE_REFUSED },
     [STATUS_FAILED] = { "failed", CODE_REFUSED },

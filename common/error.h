@@ -36,6 +36,7 @@ enum status {
     STATUS_WRONG_STATE,
     STATUS_OUTCOME_UNKNOWN,
     STATUS_INTERRUPTED,
+    STATUS_RATE_LIMITED,
     STATUS_NO_MEMORY,
     STATUS_ELSEWHERE, /* Within a broker: another has to answer. To a client it is the store that is unavailable. */
     STATUS_FAILED,

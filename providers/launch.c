@@ -155,7 +155,7 @@ static bool find_snapshot(struct launch *launch, struct error *error)
     launch->image = launch->plan->image;
     if (!name)
         return true;
-    if (!shelf_locate(&launch->snapshot, launch->sandbox->data_dir, SHELF_SNAPSHOTS, name, launch->arena, error) ||
+    if (!shelf_locate(&launch->snapshot, launch->order->job->tenant_dir, SHELF_SNAPSHOTS, name, launch->arena, error) ||
         !shelf_find(&launch->snapshot, launch->order->provider, error))
         return false;
     struct json image = scan_get(launch->snapshot.about, "image");
@@ -171,6 +171,7 @@ static bool write_owner(const struct launch *launch, struct error *error)
                *draft = SANDBOX_PATH(launch->sandbox, OWNER_FILE ".new");
     BUFFER_AUTO struct buffer json = { 0 };
     emit_open(&json, NULL, '{');
+    emit_string_if(&json, "tenant", order->job ? slice_of(order->job->tenant.name) : NO_SLICE);
     emit_text(&json, "sessionId", order->session_id);
     emit_text(&json, "name", order->name);
     emit_text(&json, "provider", order->provider->name);

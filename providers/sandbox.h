@@ -9,7 +9,7 @@
 #include "providers/provider.h"
 
 /* The actor's own, beside the monitor's. */
-#define OWNER_FILE "owner"         /* JSON: sessionId, name, provider, image, snapshot, mounts, volumes. */
+#define OWNER_FILE "owner"         /* JSON: tenant, sessionId, name, provider, image, snapshot, mounts, volumes. */
 #define FILES_DIRECTORY "files.%u" /* What an attempt can write to, and its skills. It goes when the attempt ends. */
 #define RESTORE_FILE "restore"     /* The snapshot that later attempts start from, as a JSON string. */
 #define PORT_FILE "port.%u.%u"     /* By attempt and guest port: the host's port. */

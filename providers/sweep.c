@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "common/actor_state.h"
+#include "common/content.h"
 #include "common/emit.h"
 #include "common/encoding.h"
 #include "common/log.h"
@@ -83,7 +84,7 @@ static void sweep_sandbox(struct sweep *sweep, const char *id)
     struct json owner = sandbox_read_owner(&subject.sandbox);
     subject.session_id = scan_text(scan_get(owner, "sessionId"), &arena);
     subject.name = scan_text(scan_get(owner, "name"), &arena);
-    if (!owner.kind)
+    if (!owner.kind || !actor_enter_tenant(job, scan_string(scan_get(owner, "tenant"), &arena)))
         return;
     /* Only when the broker says for certain that it does not know it. */
     if (report_ask(&subject, "actor.sandboxKnown", NO_SLICE, &known))
@@ -92,20 +93,22 @@ static void sweep_sandbox(struct sweep *sweep, const char *id)
         check(sweep, subject_remove(subject));
 }
 
-static void sweep_transfer(struct sweep *sweep, const char *id)
+static void sweep_transfer(struct sweep *sweep, const char *name)
 {
     struct actor_job *job = sweep->job;
-    if (is_hex(id, TRANSFER_ID_SIZE) &&
-        is_stale(arena_format(&job->arena, "%s/%s", transfers_directory(job->data_dir, &job->arena), id)) &&
-        sweep_decide(sweep, "transfer", id))
-        transfer_remove(job->data_dir, id);
+    struct slice tenant = slice_of(name);
+    const char *id = arena_text(&job->arena, slice_split(&tenant, '.'));
+    if (is_hex(id, TRANSFER_ID_SIZE) && actor_enter_tenant(job, tenant) &&
+        is_stale(arena_format(&job->arena, "%s/%s", transfers_directory(job->data_dir, &job->arena), name)) &&
+        sweep_decide(sweep, "transfer", name))
+        transfer_remove(job, id);
 }
 
 static void sweep_snapshot(struct sweep *sweep, const char *name)
 {
     struct actor_job *job = sweep->job;
     struct shelved snapshot;
-    if (shelf_locate(&snapshot, job->data_dir, SHELF_SNAPSHOTS, name, &job->arena, &job->error) &&
+    if (shelf_locate(&snapshot, job->tenant_dir, SHELF_SNAPSHOTS, name, &job->arena, &job->error) &&
         is_stale(snapshot.directory) && shelf_is_abandoned(&snapshot) &&
         sweep_decide(sweep, "unfinished snapshot", name))
         check(sweep, shelf_remove(&snapshot, &job->error));
@@ -116,20 +119,44 @@ static void sweep_directory(struct sweep *sweep, const char *path, void (*visit)
     LISTING_AUTO DIR *listing = listing_open(AT_FDCWD, path);
     for (const char *name; actor_sleep(sweep->job, 0) && (name = listing_next(listing));)
         visit(sweep, name);
+    actor_enter_tenant(sweep->job, NO_SLICE);
+}
+
+static void sweep_snapshots(struct sweep *sweep, const char *tenant)
+{
+    struct actor_job *job = sweep->job;
+    if (actor_enter_tenant(job, slice_of(tenant)))
+        sweep_directory(sweep, shelf_directory(job->tenant_dir, SHELF_SNAPSHOTS, &job->arena), sweep_snapshot);
+}
+
+static void sweep_skills(struct sweep *sweep)
+{
+    struct words skills = { 0 };
+    check(sweep, skills_sweep(sweep->job, sweep->is_dry_run, &skills));
+    for (size_t index = 0; index < skills.count; index++)
+        sweep_decide(sweep, "skill files", skills.items[index]);
+}
+
+static void sweep_tenants_skills(struct sweep *sweep, const char *name)
+{
+    if (slice_starts_with(slice_of(name), SLICE(SKILLS_OF_TENANT)) &&
+        actor_enter_tenant(sweep->job, slice_of(name + strlen(SKILLS_OF_TENANT))) &&
+        !tenant_is_operator(&sweep->job->tenant))
+        sweep_skills(sweep);
 }
 
 static void sweep_everything(struct sweep *sweep)
 {
     struct actor_job *job = sweep->job;
-    struct words skills = { 0 };
     sweep_directory(sweep, sandboxes_directory(job->data_dir, &job->arena), sweep_sandbox);
     sweep_directory(sweep, transfers_directory(job->data_dir, &job->arena), sweep_transfer);
-    sweep_directory(sweep, shelf_directory(job->data_dir, SHELF_SNAPSHOTS, &job->arena), sweep_snapshot);
+    sweep_snapshots(sweep, NULL);
+    sweep_directory(sweep, arena_format(&job->arena, "%s/" TENANTS_DIRECTORY, job->data_dir), sweep_snapshots);
     for (size_t index = 0; (sweep->provider = providers[index]); index++)
         check(sweep, !sweep->provider->sweep || sweep->provider->sweep(sweep, &job->error));
-    check(sweep, skills_sweep(job, sweep->is_dry_run, &skills));
-    for (size_t index = 0; index < skills.count; index++)
-        sweep_decide(sweep, "skill files", skills.items[index]);
+    sweep_skills(sweep);
+    sweep_directory(sweep, arena_format(&job->arena, "%s/skills", content_directory(job->data_dir, &job->arena)),
+                    sweep_tenants_skills);
 }
 
 bool run_sweep(struct actor_job *job)

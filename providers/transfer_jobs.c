@@ -36,8 +36,7 @@ static bool run_write(struct actor_job *job)
         return false;
     if (piece.offset.value + bytes.size > TRANSFER_SIZE_MAX)
         return fail(&job->error, STATUS_TOO_LARGE, "a transfer may have %llu bytes", TRANSFER_SIZE_MAX);
-    DESCRIPTOR_AUTO int file =
-        transfer_open(job->data_dir, piece.id, O_WRONLY | (piece.offset.value ? 0 : O_CREAT), &job->error);
+    DESCRIPTOR_AUTO int file = transfer_open(job, piece.id, O_WRONLY | (piece.offset.value ? 0 : O_CREAT), &job->error);
     if (file < 0)
         return false;
     uint64_t size = (uint64_t)lseek(file, 0, SEEK_END);
@@ -52,8 +51,7 @@ static bool run_write(struct actor_job *job)
 static bool run_read(struct actor_job *job)
 {
     struct piece piece;
-    DESCRIPTOR_AUTO int file =
-        read_piece(job, &piece) ? transfer_open(job->data_dir, piece.id, O_RDONLY, &job->error) : -1;
+    DESCRIPTOR_AUTO int file = read_piece(job, &piece) ? transfer_open(job, piece.id, O_RDONLY, &job->error) : -1;
     if (file < 0)
         return false;
     BUFFER_AUTO struct buffer bytes = { 0 };
@@ -71,7 +69,7 @@ static bool run_remove(struct actor_job *job)
     struct piece piece;
     if (!read_piece(job, &piece))
         return false;
-    transfer_remove(job->data_dir, piece.id);
+    transfer_remove(job, piece.id);
     emit_boolean(&job->result, "ok", true);
     return true;
 }

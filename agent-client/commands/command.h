@@ -30,6 +30,9 @@ struct flags {
     struct number wait, timeout, limit, after, if_version, ttl, lease, attempts, count, restarts, patience;
     struct number memory, processes, idle_timeout;
     struct words environment, mounts, grants, dependencies, secrets, volumes, skills, services, hosts, ports;
+    struct {
+        struct number sessions, sandboxes, connections, bytes;
+    } quotas;
     struct workspace_flags workspace;
     struct agent_flags agent;
 };

@@ -4,6 +4,7 @@
 
 #include <strings.h>
 
+#include "broker/tenants/rights.h"
 #include "common/units.h"
 #include "session/context.h"
 
@@ -113,7 +114,7 @@ static bool read_limits(struct call *call, bool has_defaults, struct blueprint *
 /* The start would find out too, but only of the first, and in its own words. */
 static bool check_skills(struct call *call, struct json ids)
 {
-    const struct room *registry = room_find(call->broker, SLICE("@skills"));
+    const struct room *registry = room_find(call->broker, &call->peer->tenant, SLICE("@skills"));
     BUFFER_AUTO struct buffer missing = { 0 };
     /* Another broker may have the registry. */
     if (!registry && call->broker->cluster && roster_count(&call->broker->cluster->roster) > 1)
@@ -132,6 +133,7 @@ bool blueprint_read(struct call *call, bool has_default_limits, struct blueprint
     struct error *error = call->error;
     *blueprint =
         (struct blueprint){ .idle_seconds = IDLE_DEFAULT_SECONDS, .lifetime_seconds = LIFETIME_DEFAULT_SECONDS };
+    blueprint->may_use_model = rights_include(call, GRANT_MODEL);
     if (!read_shape(call, blueprint))
         return fail_as_malformed(call);
     if (strlen(blueprint->task) > TASK_SIZE_MAX || scan_count(blueprint->repositories) > REPOSITORIES_MAX)

@@ -14,6 +14,7 @@ struct blueprint {
     const char *cpu, *memory; /* For the record. NULL for no limit. */
     double cores;
     uint64_t memory_bytes, idle_seconds, lifetime_seconds;
+    bool may_use_model; /* With the keys and the URL in the broker's environment. */
 };
 
 /* What containers run on, by AGENT_PROVIDER and AGENT_IMAGE. */

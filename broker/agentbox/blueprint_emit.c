@@ -83,6 +83,11 @@ static void allow_host_of(struct grants *grants, const char *url)
         words_add(&grants->hosts, rule, &grants->arena);
 }
 
+static const char *brokers_variable(const struct grants *grants, const char *name)
+{
+    return grants->blueprint->may_use_model ? variable(name) : NULL;
+}
+
 static const char *asked_variable(struct grants *grants, const char *name)
 {
     const char *value = scan_text(scan_get(grants->blueprint->environment, name), &grants->arena);
@@ -98,8 +103,8 @@ static bool bind_keys(struct grants *grants, bool takes_brokers)
         const char *key = keys.items[index], *at = strchrnul(key, '@');
         const char *name = arena_text(&grants->arena, (struct slice){ key, (size_t)(at - key) });
         const char *url_name = plan_url_variable(name, &grants->arena);
-        const char *url = asked_variable(grants, url_name) ?: variable(url_name) ?: at + 1;
-        const char *value = takes_brokers ? variable(name) : asked_variable(grants, name);
+        const char *url = asked_variable(grants, url_name) ?: brokers_variable(grants, url_name) ?: at + 1;
+        const char *value = takes_brokers ? brokers_variable(grants, name) : asked_variable(grants, name);
         if (value)
             add_secret(grants, name, value, url);
         else if (takes_brokers && !has_key && index + 1 == keys.count)
@@ -119,8 +124,8 @@ static void grant_environment(struct grants *grants)
         set_variable(grants, name, value);
     }
     for (size_t index = 0; index < COUNT_OF(inherited); index++)
-        if (variable(inherited[index]))
-            set_variable(grants, slice_of(inherited[index]), slice_of(variable(inherited[index])));
+        if (brokers_variable(grants, inherited[index]))
+            set_variable(grants, slice_of(inherited[index]), slice_of(brokers_variable(grants, inherited[index])));
     SCAN_EACH (entry, blueprint->environment) {
         const char *name = scan_text(entry.key, &grants->arena), *value = scan_text(entry.value, &grants->arena);
         if (strlen(value) >= REDACTED_SIZE_MIN && credentials_have_name(slice_of(name)))

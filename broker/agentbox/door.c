@@ -76,8 +76,12 @@ bool api_guard(struct connection *connection)
     exchange_add_header(connection, "X-Content-Type-Options", SLICE("nosniff"));
     api_allow_origin(connection);
     if (auth_admit(peer, &exchange->claim, &error) ||
-        (exchange->claim.token.size && admit_by_own_key(connection, &error)))
+        (error.status == STATUS_UNAUTHORIZED && exchange->claim.token.size && admit_by_own_key(connection, &error)))
         return true;
+    if (error.status == STATUS_RATE_LIMITED || error.status == STATUS_LIMIT_REACHED) {
+        api_refuse(connection, 429, error.text);
+        return false;
+    }
     if (error.status != STATUS_UNAUTHORIZED) {
         api_refuse(connection, 503, "the store is unavailable");
         return false;

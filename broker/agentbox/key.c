@@ -21,7 +21,7 @@ static struct slice digest_of(const struct broker *broker, struct slice key, str
 bool agentbox_key_matches(struct broker *broker, struct slice shown)
 {
     ARENA_AUTO struct arena arena = { 0 };
-    const struct room *room = room_find(broker, SLICE(STANDALONE_SESSION));
+    const struct room *room = room_find(broker, &OPERATOR, SLICE(STANDALONE_SESSION));
     const struct context_entry *stored = room ? context_find(room->session, SLICE(DIGEST_KEY)) : NULL;
     if ((room && !room_is_usable(room)) || (!stored && !variable("API_KEY")))
         return false;

@@ -4,6 +4,7 @@
 #include "broker/agentbox/key.h"
 #include "broker/methods/rows.h"
 #include "broker/sandboxes.h"
+#include "broker/tenants/rights.h"
 #include "common/process.h"
 #include "common/query.h"
 
@@ -115,10 +116,12 @@ static bool handle_setup(struct call *call)
     emit_text(call->result, "agent_image_name", image ?: "");
     emit_boolean(call->result, "api_key_configured", true);
     emit_boolean(call->result, "all_ready", has_provider && has_program);
-    emit_text(call->result, "project_root", call->broker->settings.data_dir);
+    emit_text(call->result, "project_root",
+              tenant_is_operator(&call->peer->tenant) ? call->broker->settings.data_dir : "");
     emit_text(call->result, "provider", provider);
     emit_boolean(call->result, "model_key_configured",
-                 variable("ANTHROPIC_API_KEY") || variable("ANTHROPIC_AUTH_TOKEN"));
+                 rights_include(call, GRANT_MODEL) &&
+                     (variable("ANTHROPIC_API_KEY") || variable("ANTHROPIC_AUTH_TOKEN")));
     return true;
 }
 

@@ -18,6 +18,7 @@ struct relay {
     struct redactor redactor;
     uint64_t offset, input_offset;
     bool is_streaming, has_last_event, has_ended;
+    struct tenant tenant;
 };
 
 static void open_exec_params(const struct relay *relay, struct buffer *params)
@@ -36,12 +37,12 @@ static void forget(void *state)
     if (relay->exec_id && !relay->has_ended) {
         open_exec_params(relay, &kill);
         emit_number(&kill, "signal", SIGKILL);
-        exchange_call_detached(relay->broker, "sandbox.execStream", &kill);
+        exchange_call_detached(relay->broker, &relay->tenant, "sandbox.execStream", &kill);
     }
     if (relay->exec_id) {
         emit_open(&touch, NULL, '{');
         emit_text(&touch, "id", relay->id);
-        exchange_call_detached(relay->broker, "container.touch", &touch);
+        exchange_call_detached(relay->broker, &relay->tenant, "container.touch", &touch);
     }
     buffer_fini(&relay->request);
     buffer_fini(&relay->response);
@@ -175,8 +176,11 @@ void api_run_query(struct connection *connection)
     if (!api_copy_body(connection, "prompt options", &params))
         return;
     struct relay *relay = exchange->state = arena_zeroed(&exchange->arena, sizeof *relay);
-    *relay = (struct relay){ connection->peer.broker, exchange_segment(connection, "id").data,
-                             api_sandbox_name(connection), .redactor.secrets = api_secrets(connection) };
+    *relay = (struct relay){ .tenant = connection->peer.tenant,
+                             .broker = connection->peer.broker,
+                             exchange_segment(connection, "id").data,
+                             api_sandbox_name(connection),
+                             .redactor.secrets = api_secrets(connection) };
     exchange->forget = forget;
     buffer_format(&relay->request, "POST /query HTTP/1.1\r\nContent-Length: %zu\r\n\r\n%s}", params.size + 1,
                   buffer_text(&params));

@@ -114,8 +114,8 @@ static bool run_down(struct invocation *invocation)
 
 static bool run_status(struct invocation *invocation)
 {
-    static const char *const keys[] = { "url",   "version",  "pid",       "dataDir",     "durability",
-                                        "redis", "sessions", "sandboxes", "connections", "actors" };
+    static const char *const keys[] = { "tenant", "url",      "version",   "pid",         "dataDir", "durability",
+                                        "redis",  "sessions", "sandboxes", "connections", "actors" };
     if (!invoke(invocation, "broker.status"))
         return false;
     struct json status = invocation->result;
@@ -129,7 +129,8 @@ static bool run_status(struct invocation *invocation)
     SHEET_ROW(&sheet, "status", *trouble ? arena_format(&sheet.arena, "store unavailable: %s", trouble) : "up");
     SHEET_ROW(&sheet, "uptime", units_describe_duration(scan_number(scan_get(status, "uptimeMs")), &sheet.arena));
     for (size_t index = 0; index < COUNT_OF(keys); index++)
-        SHEET_ROW(&sheet, keys[index], member_text(status, keys[index], &sheet.arena));
+        if (scan_get(status, keys[index]).kind)
+            SHEET_ROW(&sheet, keys[index], member_text(status, keys[index], &sheet.arena));
     sheet_print(&sheet);
     print_warnings(invocation);
     return true;

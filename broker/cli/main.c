@@ -1,6 +1,7 @@
 #include "broker/cli/a2a_commands.h"
 #include "broker/cli/cli.h"
 #include "broker/cli/harness_commands.h"
+#include "broker/cli/key_commands.h"
 #include "broker/cli/projects.h"
 #include "broker/cli/service_commands.h"
 #include "providers/gateway/gateway.h"
@@ -17,7 +18,7 @@ static const struct program program = {
                                                context_commands, queue_commands, log_commands, session_commands, invite_commands,
                                                sandbox_commands, skill_commands, service_commands, tool_commands,
                                                chat_commands, memory_commands, benchmark_commands,
-                                               a2a_commands, workspace_commands, workspace_host_commands, NULL },
+                                               a2a_commands, key_commands, workspace_commands, workspace_host_commands, NULL },
     .common_options = OPTIONS(
         { "session", "ID", OPTION_TEXT, FLAG_AT(session), "the session (SHOAL_SESSION)", 's' },
         { "as", "NAME", OPTION_TEXT, FLAG_AT(as), "act as this agent, not as the orchestrator" },

@@ -57,7 +57,7 @@ void cluster_stop(struct broker *broker)
     handle_free(cluster->timer);
     owners_fini(&cluster->owners);
     buffer_fini(&cluster->roster.brokers);
-    buffer_fini(&cluster->diversion.session_id);
+    buffer_fini(&cluster->diversion.room_key);
     buffer_fini(&cluster->diversion.standing);
     free(cluster);
     broker->cluster = NULL;

@@ -11,8 +11,8 @@
 
 /* Where the call that has just failed with STATUS_ELSEWHERE should go, and as whom. */
 struct diversion {
-    struct buffer session_id; /* Empty for every broker. */
-    struct buffer standing;   /* An open object. */
+    struct buffer room_key; /* Empty for every broker. */
+    struct buffer standing; /* An open object. */
 };
 
 struct cluster {

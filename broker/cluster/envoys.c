@@ -87,6 +87,8 @@ static void open_call(struct envoy *envoy, struct slice payload)
     static const struct door client_door = { .admit = admit_call, .flush = flush_call };
     static const struct door actor_door = { .admits_actors = true, .admit = admit_call, .flush = flush_call };
     struct peer *peer = &envoy->peer;
+    ARENA_AUTO struct arena arena = { 0 };
+    struct error error;
     uint64_t size;
     size = varint_take(&payload, &size) ? lesser(size, payload.size) : 0;
     buffer_append(&envoy->input, slice_head(payload, size));
@@ -95,7 +97,10 @@ static void open_call(struct envoy *envoy, struct slice payload)
     peer->credential = (enum credential)scan_number(scan_get(standing, "credential"));
     peer->protocol = (uint8_t)scan_number(scan_get(standing, "protocol"));
     peer->wants_part = scan_is_true(scan_get(standing, "wantsPart"));
-    calls_receive(peer, slice_after(payload, size));
+    if (tenant_read(scan_string(scan_get(standing, "tenant"), &arena), &peer->tenant, &error))
+        calls_receive(peer, slice_after(payload, size));
+    else
+        calls_refuse(peer, &error);
 }
 
 static void run_message(struct envoy *envoy, struct slice text)

@@ -28,11 +28,15 @@ struct job_errand {
 
 static bool divert(const struct peer *peer, struct slice session_id, struct error *error)
 {
+    ARENA_AUTO struct arena arena = { 0 };
     struct diversion *diversion = &peer->broker->cluster->diversion;
-    diversion->session_id.size = diversion->standing.size = 0;
-    buffer_append(&diversion->session_id, session_id);
+    diversion->room_key.size = diversion->standing.size = 0;
+    if (session_id.size)
+        buffer_append(&diversion->room_key, room_key(&peer->tenant, session_id, &arena));
     emit_open(&diversion->standing, NULL, '{');
-    emit_number(&diversion->standing, "credential", peer->credential & (CREDENTIAL_API_KEY | CREDENTIAL_ACTOR));
+    emit_number(&diversion->standing, "credential",
+                peer->credential & (CREDENTIAL_API_KEY | CREDENTIAL_ACTOR | CREDENTIAL_BROKER));
+    emit_string_if(&diversion->standing, "tenant", slice_of(peer->tenant.name));
     emit_number(&diversion->standing, "protocol", peer->protocol);
     return fail(error, STATUS_ELSEWHERE, "session '%.*s' is with another broker, or moving", SLICE_ARGS(session_id));
 }
@@ -48,13 +52,16 @@ bool room_seek(struct peer *peer, struct slice id, struct room **room, struct er
 {
     struct broker *broker = peer->broker;
     struct error ignored;
-    *room = room_find(broker, id);
+    *room = room_find(broker, &peer->tenant, id);
     if (!broker->cluster || !room_check_id(broker, id, &ignored))
         return true;
     if (!check_leased(broker, error))
         return false;
+    ARENA_AUTO struct arena arena = { 0 };
     if (broker->store.is_up)
-        return owners_place(broker->cluster, id, NULL) == PLACE_HERE || divert(peer, id, error);
+        return owners_place(broker->cluster, *room ? (*room)->entry.key : room_key(&peer->tenant, id, &arena), NULL) ==
+                   PLACE_HERE ||
+               divert(peer, id, error);
     /* Without durability, a broker that was alone carries on from memory. */
     if (*room || (!broker->store.waits && roster_count(&broker->cluster->roster) == 1))
         return true;
@@ -216,18 +223,18 @@ static void on_found(struct seeker *seeker, const struct error *error)
 void detour_begin(struct parked *parked)
 {
     struct cluster *cluster = parked->peer->broker->cluster;
-    struct slice session_id = buffer_slice(&cluster->diversion.session_id);
+    struct slice key = buffer_slice(&cluster->diversion.room_key);
     detour_free(parked->detour);
     struct detour *detour = parked->detour = memory_zeroed(sizeof *detour);
     *detour = (struct detour){ .parked = parked, .seeker.wake = on_found };
     list_init(&detour->errands);
     struct trunk *trunk;
-    if (!session_id.size)
+    if (!key.size)
         gather(cluster, detour);
-    else if (owners_place(cluster, session_id, &trunk) == PLACE_THERE)
+    else if (owners_place(cluster, key, &trunk) == PLACE_THERE)
         send_errand(detour, trunk);
     else
-        owners_await(cluster, session_id, &detour->seeker);
+        owners_await(cluster, key, &detour->seeker);
 }
 
 static void on_job_parcel(struct strand *strand, enum parcel kind, struct slice payload)
@@ -255,6 +262,7 @@ static void send_job(struct cluster *cluster, struct job *job)
     *errand = (struct job_errand){ { .receive = on_job_parcel }, cluster->broker, job };
     list_remove(&job->queued);
     buffer_format(&standing, "{\"credential\":%d,\"protocol\":2", CREDENTIAL_BROKER);
+    emit_string_if(&standing, "tenant", slice_of(job->tenant.name));
     rpc_open_request(&request, 1, "actor.post", buffer_slice(&job->text));
     emit_close(&request, '}');
     buffer_fini(&job->text);

@@ -7,9 +7,9 @@
 struct cluster;
 
 /*
- * Whether this broker is the one to answer for a session; if so it gives the room, or NULL if there is no such session.
- * A handler returns the failure as it is, and must have changed nothing: the call is then made wherever it belongs,
- * with the caller's credential if that is the API key or an actor's.
+ * Whether this broker is the one to answer for a session of the peer's tenant; if so it gives the room, or NULL if
+ * there is no such session. A handler returns the failure as it is, and must have changed nothing: the call is then
+ * made wherever it belongs, with the caller's credential if that is the API key or an actor's.
  */
 bool room_seek(struct peer *peer, struct slice id, struct room **room, struct error *error);
 /* After room_seek has failed for a caller with no credential yet: it is to show this claim, or to act for this caller.

@@ -5,7 +5,7 @@
 struct candidate {
     struct link link;
     struct cluster *cluster;
-    struct slice session_id;
+    struct slice room_key;
 };
 
 static bool on_keys(void *context, redisReply *reply);
@@ -25,17 +25,17 @@ static void scan_on(struct cluster *cluster)
 }
 
 /* A node that is back has its own again, with their sandboxes. Every broker reckons the rest alike. */
-static bool is_heir(const struct roster *roster, struct slice session_id, struct tenure owner)
+static bool is_heir(const struct roster *roster, struct slice room_key, struct tenure owner)
 {
     const struct colleague *heir =
-        roster_find(roster, owner.node) ?: roster_at(roster, slot_of(session_id) % roster_count(roster));
+        roster_find(roster, owner.node) ?: roster_at(roster, slot_of(room_key) % roster_count(roster));
     return heir->tenure.node == roster->own.node;
 }
 
 static void candidate_free(struct candidate *candidate)
 {
     list_remove(&candidate->link);
-    slice_free(&candidate->session_id);
+    slice_free(&candidate->room_key);
     free(candidate);
 }
 
@@ -48,21 +48,21 @@ static bool on_owner(void *context, redisReply *reply)
         return false;
     struct tenure owner = tenure_read(reply->str ?: "");
     if ((owner.term == roster->own.term || roster_has_lost(roster, owner)) &&
-        is_heir(roster, candidate->session_id, owner) && !room_find(cluster->broker, candidate->session_id))
-        store_adopt(&cluster->broker->store, candidate->session_id);
+        is_heir(roster, candidate->room_key, owner) && !room_at(cluster->broker, candidate->room_key))
+        store_adopt(&cluster->broker->store, candidate->room_key);
     candidate_free(candidate);
     if (list_is_empty(&cluster->orphans.candidates))
         scan_on(cluster);
     return false;
 }
 
-static void consider(struct cluster *cluster, struct slice session_id)
+static void consider(struct cluster *cluster, struct slice room_key)
 {
     ARENA_AUTO struct arena arena = { 0 };
     struct candidate *candidate = memory_zeroed(sizeof *candidate);
-    *candidate = (struct candidate){ .cluster = cluster, .session_id = slice_copy(session_id) };
+    *candidate = (struct candidate){ .cluster = cluster, .room_key = slice_copy(room_key) };
     list_append(&cluster->orphans.candidates, &candidate->link);
-    const char *key = store_key(session_id, "owner", &arena);
+    const char *key = store_key(room_key, "owner", &arena);
     store_command(&cluster->broker->store, key, on_owner, candidate, REDIS_WORDS("GET", key));
 }
 
@@ -74,9 +74,9 @@ static bool on_keys(void *context, redisReply *reply)
         return false;
     snprintf(orphans->cursor, sizeof orphans->cursor, "%.*s", SLICE_ARGS(reply_text(reply->element[0])));
     for (size_t index = 0; index < reply->element[1]->elements; index++) {
-        struct slice id = store_session_of_journal(reply_text(reply->element[1]->element[index]));
-        if (!room_find(cluster->broker, id))
-            consider(cluster, id);
+        struct slice key = store_room_of_journal(reply_text(reply->element[1]->element[index]));
+        if (key.data && !room_at(cluster->broker, key))
+            consider(cluster, key);
     }
     if (list_is_empty(&orphans->candidates))
         scan_on(cluster);

@@ -21,7 +21,7 @@ static const char script[] = "#!lua flags=allow-oom\n"
                              "return {owner or '', exists}";
 
 struct sought {
-    struct table_entry entry; /* Owns the session's id. */
+    struct table_entry entry; /* Owns the room's key. */
     struct cluster *cluster;
     struct link due, seekers;
     struct tenure owner;
@@ -56,9 +56,9 @@ static bool is_answered(const struct sought *sought)
     return uv_now(&cluster->broker->loop) < sought->known_until_ms && !roster_has_lost(&cluster->roster, sought->owner);
 }
 
-static enum place place_of(struct cluster *cluster, struct slice id, const struct sought *sought, struct trunk **trunk)
+static enum place place_of(struct cluster *cluster, struct slice key, const struct sought *sought, struct trunk **trunk)
 {
-    const struct room *room = room_find(cluster->broker, id);
+    const struct room *room = room_at(cluster->broker, key);
     if (room)
         return room->ledger.is_arriving ? PLACE_UNKNOWN : PLACE_HERE;
     if (!sought || !is_answered(sought))
@@ -71,11 +71,11 @@ static enum place place_of(struct cluster *cluster, struct slice id, const struc
     return way && way->was_ready && way->tenure.term == sought->owner.term ? PLACE_THERE : PLACE_UNKNOWN;
 }
 
-enum place owners_place(struct cluster *cluster, struct slice session_id, struct trunk **trunk)
+enum place owners_place(struct cluster *cluster, struct slice room_key, struct trunk **trunk)
 {
-    const struct sought *sought = table_find(&cluster->owners.sought, session_id);
+    const struct sought *sought = table_find(&cluster->owners.sought, room_key);
     /* A call must not pass the one that was sent before it. */
-    return sought && !list_is_empty(&sought->seekers) ? PLACE_UNKNOWN : place_of(cluster, session_id, sought, trunk);
+    return sought && !list_is_empty(&sought->seekers) ? PLACE_UNKNOWN : place_of(cluster, room_key, sought, trunk);
 }
 
 static void make_due(struct sought *sought)
@@ -83,23 +83,23 @@ static void make_due(struct sought *sought)
     list_append(&sought->cluster->owners.due, &sought->due);
 }
 
-void owners_await(struct cluster *cluster, struct slice session_id, struct seeker *seeker)
+void owners_await(struct cluster *cluster, struct slice room_key, struct seeker *seeker)
 {
-    struct sought *sought = table_find(&cluster->owners.sought, session_id);
+    struct sought *sought = table_find(&cluster->owners.sought, room_key);
     if (!sought) {
         sought = memory_zeroed(sizeof *sought);
         sought->cluster = cluster;
         list_init(&sought->seekers);
-        table_insert(&cluster->owners.sought, &sought->entry, slice_copy(session_id));
+        table_insert(&cluster->owners.sought, &sought->entry, slice_copy(room_key));
     }
     seeker->deadline_ms = uv_now(&cluster->broker->loop) + cluster->broker->settings.lease.value + MOVE_ALLOWANCE_MS;
     list_append(&sought->seekers, &seeker->link);
     make_due(sought);
 }
 
-void owners_reconsider(struct cluster *cluster, struct slice session_id)
+void owners_reconsider(struct cluster *cluster, struct slice room_key)
 {
-    struct sought *sought = table_find(&cluster->owners.sought, session_id);
+    struct sought *sought = table_find(&cluster->owners.sought, room_key);
     if (!sought)
         return;
     sought->known_until_ms = 0;
@@ -137,7 +137,7 @@ static bool on_answer(void *context, redisReply *reply)
     bool is_orphan = reply->element[1]->integer &&
                      (sought->owner.term == roster->own.term || roster_has_lost(roster, sought->owner));
     sought->known_until_ms = is_orphan ? 0 : uv_now(&cluster->broker->loop) + ANSWER_KEPT_MS;
-    if (is_orphan && !room_find(cluster->broker, sought->entry.key))
+    if (is_orphan && !room_at(cluster->broker, sought->entry.key))
         store_adopt(&cluster->broker->store, sought->entry.key);
     if (sought->owner.term > roster->term)
         roster_refresh(cluster);
@@ -200,7 +200,7 @@ static void settle(struct sought *sought)
         describe_delay(sought, &error);
         wake_until(sought, uv_now(&broker->loop), &error);
         if (!list_is_empty(&sought->seekers) && !sought->is_asking && !is_answered(sought) &&
-            !room_find(broker, sought->entry.key))
+            !room_at(broker, sought->entry.key))
             ask(sought);
     }
 }

@@ -28,10 +28,10 @@ struct owners {
 void owners_init(struct owners *owners);
 void owners_fini(struct owners *owners);
 /* For PLACE_THERE it gives the trunk, if `trunk` is not NULL. */
-enum place owners_place(struct cluster *cluster, struct slice session_id, struct trunk **trunk);
-void owners_await(struct cluster *cluster, struct slice session_id, struct seeker *seeker);
+enum place owners_place(struct cluster *cluster, struct slice room_key, struct trunk **trunk);
+void owners_await(struct cluster *cluster, struct slice room_key, struct seeker *seeker);
 /* A room has come or gone. */
-void owners_reconsider(struct cluster *cluster, struct slice session_id);
+void owners_reconsider(struct cluster *cluster, struct slice room_key);
 /* Has every seeker's case looked at again, and forgets old answers. */
 void owners_review(struct cluster *cluster);
 void owners_lose_store(struct cluster *cluster);

@@ -16,7 +16,7 @@ struct relay {
     struct seeker seeker;
     struct peer *peer;
     const struct relay_kind *kind;
-    struct slice session_id, opening;
+    struct slice room_key, opening;
     uint64_t reported_end; /* The place in the outbox up to which the owner knows that it is written. */
     uint64_t unrun_bytes;
     bool is_admitted, has_begun;
@@ -38,7 +38,7 @@ void relay_free(struct relay *relay)
     relay->peer->relay = NULL;
     strand_close(&relay->strand);
     list_remove(&relay->seeker.link);
-    slice_free(&relay->session_id);
+    slice_free(&relay->room_key);
     slice_free(&relay->opening);
     free(relay);
 }
@@ -66,11 +66,11 @@ static void seek(struct seeker *seeker, const struct error *error)
     struct relay *relay = CONTAINER_OF(seeker, struct relay, seeker);
     struct cluster *cluster = relay->peer->broker->cluster;
     struct trunk *trunk;
-    enum place place = error ? PLACE_HERE : owners_place(cluster, relay->session_id, &trunk);
+    enum place place = error ? PLACE_HERE : owners_place(cluster, relay->room_key, &trunk);
     if (place == PLACE_HERE) {
         stay(relay, error);
     } else if (place == PLACE_UNKNOWN) {
-        owners_await(cluster, relay->session_id, seeker);
+        owners_await(cluster, relay->room_key, seeker);
     } else {
         relay->reported_end = outbox_end(&relay->peer->outbox);
         strand_attach(&relay->strand, trunk, 0);
@@ -96,7 +96,7 @@ static void end(struct relay *relay, enum parcel kind, struct slice cause)
     /* Authenticating twice does no harm, so a client need not notice that it came at a bad moment. */
     if (kind == PARCEL_BROKEN && !relay->has_begun && relay_kind->opening == PARCEL_SOCKET &&
         relay->opening.data[0] == '{') {
-        owners_await(peer->broker->cluster, relay->session_id, &relay->seeker);
+        owners_await(peer->broker->cluster, relay->room_key, &relay->seeker);
         return;
     }
     error_set(&error, STATUS_STORE_UNAVAILABLE, "the session's broker is gone: %.*s", SLICE_ARGS(cause));
@@ -126,21 +126,23 @@ static void on_parcel(struct strand *strand, enum parcel kind, struct slice payl
     }
 }
 
-bool relay_is_needed(struct peer *peer, struct slice session_id)
+bool relay_is_needed(struct peer *peer, const struct claim *claim)
 {
     struct room *room;
     struct error error;
-    return !room_seek(peer, session_id, &room, &error) && error.status == STATUS_ELSEWHERE;
+    peer->tenant = auth_tenant_of(peer->broker, claim);
+    return !room_seek(peer, claim->session_id, &room, &error) && error.status == STATUS_ELSEWHERE;
 }
 
 void relay_begin(struct peer *peer, const struct relay_kind *kind, struct slice session_id, struct slice opening)
 {
+    ARENA_AUTO struct arena arena = { 0 };
     struct relay *relay = peer->relay = memory_zeroed(sizeof *relay);
     *relay = (struct relay){ .strand.receive = on_parcel,
                              .seeker.wake = seek,
                              .peer = peer,
                              .kind = kind,
-                             .session_id = slice_copy(session_id),
+                             .room_key = slice_copy(room_key(&peer->tenant, session_id, &arena)),
                              .opening = slice_copy(opening) };
     /* What follows session.auth waits for its outcome, which decides where that goes. */
     set_stalled(peer, peer->door->is_socket);
@@ -163,16 +165,15 @@ static void end_socket(struct peer *peer, const struct error *error)
     peer_set_deadline(peer, CLOSE_PATIENCE_MS);
 }
 
-/* The session of the first session.auth in a request or a batch; else absent. */
-static struct slice session_wanted(struct json request, struct arena *arena)
+/* Of the first session.auth in a request or a batch; else absent. */
+static struct json auth_params(struct json request)
 {
     if (request.kind == KIND_ARRAY)
         SCAN_EACH (entry, request)
             if (scan_string_is(scan_get(entry.value, "method"), SLICE("session.auth")))
-                return session_wanted(entry.value, arena);
-    return scan_string_is(scan_get(request, "method"), SLICE("session.auth"))
-               ? scan_string(scan_get(scan_get(request, "params"), "sessionId"), arena)
-               : NO_SLICE;
+                return auth_params(entry.value);
+    return scan_string_is(scan_get(request, "method"), SLICE("session.auth")) ? scan_get(request, "params")
+                                                                              : (struct json){ 0 };
 }
 
 bool relay_take_message(struct peer *peer, struct slice text)
@@ -189,10 +190,12 @@ bool relay_take_message(struct peer *peer, struct slice text)
     ARENA_AUTO struct arena arena = { 0 };
     struct json request;
     scan_document(text, &request);
-    struct slice session_id = session_wanted(request, &arena);
-    if (!session_id.size || !relay_is_needed(peer, session_id))
+    struct json params = auth_params(request);
+    struct claim claim = { scan_string(scan_get(params, "token"), &arena),
+                           scan_string(scan_get(params, "sessionId"), &arena) };
+    if (!claim.session_id.size || !relay_is_needed(peer, &claim) || !auth_may_pass_on(peer, &claim))
         return false;
-    relay_begin(peer, &socket_relay, session_id, text);
+    relay_begin(peer, &socket_relay, claim.session_id, text);
     return true;
 }
 

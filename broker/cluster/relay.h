@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "broker/auth.h"
 #include "broker/cluster/owners.h"
-#include "broker/peer.h"
 
 /* What differs between a WebSocket and an HTTP request. */
 struct relay_kind {
@@ -18,8 +18,8 @@ struct relay_kind {
     void (*end)(struct peer *peer, const struct error *error);
 };
 
-/* Whether a peer that wants this session needs a relay, if only until its place is known. */
-bool relay_is_needed(struct peer *peer, struct slice session_id);
+/* Whether a peer with this claim needs a relay, if only until its session's place is known. Sets the peer's tenant. */
+bool relay_is_needed(struct peer *peer, const struct claim *claim);
 void relay_begin(struct peer *peer, const struct relay_kind *kind, struct slice session_id, struct slice opening);
 void relay_free(struct relay *relay);
 /* The door has written what it took from the outbox. */

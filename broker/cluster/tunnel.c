@@ -87,30 +87,36 @@ static void end_response(struct peer *peer, const struct error *error)
     peer_request_flush(peer);
 }
 
-static struct slice session_of(struct connection *connection)
+/* Without a session if the request runs wherever it arrives. */
+static struct claim claim_of(struct connection *connection)
 {
     const struct exchange *exchange = connection->exchange;
-    if (exchange->judged_in.size)
-        return exchange->judged_in;
-    if (strstr(exchange->route->path, "{session}"))
-        return exchange_segment(connection, "session");
-    if (!exchange->route->takes_seat)
-        return NO_SLICE;
-    return exchange->claim.session_id.size ? exchange->claim.session_id : exchange_query(connection, "sessionId=");
+    struct claim claim = { exchange->claim.token };
+    if (exchange->judged_in.size) {
+        claim = (struct claim){ .session_id = exchange->judged_in };
+    } else if (strstr(exchange->route->path, "{session}")) {
+        claim.session_id = exchange_segment(connection, "session");
+        claim.published = exchange_segment(connection, "agent");
+        claim.tenant = label_take_tenant(&claim.session_id);
+    } else if (exchange->route->takes_seat) {
+        claim.session_id =
+            exchange->claim.session_id.size ? exchange->claim.session_id : exchange_query(connection, "sessionId=");
+    }
+    return claim;
 }
 
 bool tunnel_take(struct connection *connection)
 {
     static const struct relay_kind http_relay = { PARCEL_HTTP, run_here, begin_response, end_response };
     BUFFER_AUTO struct buffer request = { 0 };
-    struct slice session_id = session_of(connection);
-    if (!session_id.size)
+    struct claim claim = claim_of(connection);
+    if (!claim.session_id.size)
         return false;
-    if (!relay_is_needed(&connection->peer, session_id)) {
+    if (!relay_is_needed(&connection->peer, &claim) || !auth_may_pass_on(&connection->peer, &claim)) {
         run_here(&connection->peer, NO_SLICE, NULL);
         return true;
     }
     write_request(connection, &request);
-    relay_begin(&connection->peer, &http_relay, session_id, buffer_slice(&request));
+    relay_begin(&connection->peer, &http_relay, claim.session_id, buffer_slice(&request));
     return true;
 }

@@ -31,6 +31,7 @@ static const struct fault faults[] = {
     { STATUS_INVALID_PARAMS, -32602, 400, "INVALID_ARGUMENT", "INVALID_PARAMS" },
     { STATUS_UNAUTHORIZED, -32000, 401, "UNAUTHENTICATED" },
     { STATUS_FORBIDDEN, -32000, 403, "PERMISSION_DENIED" },
+    { STATUS_RATE_LIMITED, -32000, 429, "RESOURCE_EXHAUSTED" },
     { STATUS_UNKNOWN_RECIPIENT, -32000, 404, "NOT_FOUND" },
     { STATUS_FAILED, -32603, 503, "UNAVAILABLE" },
 };
@@ -190,6 +191,7 @@ static bool admit(struct connection *connection, struct slice rpc_id, struct err
     visit->rpc_id = rpc_id.data ? slice_of(arena_text(&exchange->arena, rpc_id)) : NO_SLICE;
     exchange->claim = (struct claim){ exchange->claim.token, exchange_segment(connection, "session"), .protocol = 2,
                                       .published = exchange_segment(connection, "agent") };
+    exchange->claim.tenant = label_take_tenant(&exchange->claim.session_id);
     return auth_admit(&connection->peer, &exchange->claim, error);
 }
 

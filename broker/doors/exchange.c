@@ -74,12 +74,14 @@ static void free_detached(struct peer *peer)
 }
 
 /* The peer stays for a while, as its call may have to find its way to another broker. */
-void exchange_call_detached(struct broker *broker, const char *method, struct buffer *params)
+void exchange_call_detached(struct broker *broker, const struct tenant *tenant, const char *method,
+                            struct buffer *params)
 {
     static const struct door door = { .flush = free_detached, .expire = free_detached };
     struct peer *peer = memory_zeroed(sizeof *peer);
     peer_init(peer, broker, &door);
     peer->credential = CREDENTIAL_API_KEY;
+    peer->tenant = *tenant;
     peer_set_deadline(peer, EXCHANGE_PATIENCE_MS);
     call_as(peer, method, params);
     const struct parked *parked = LIST_FIRST_OF(&peer->calls, struct parked, of_peer);
@@ -107,6 +109,8 @@ unsigned exchange_status_for(enum status reason)
         return 409;
     case STATUS_TOO_LARGE:
         return 413;
+    case STATUS_RATE_LIMITED:
+        return 429;
     case STATUS_INVALID_PARAMS:
     case STATUS_INVALID_REQUEST:
     case STATUS_PARSE_ERROR:

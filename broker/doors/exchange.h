@@ -109,8 +109,10 @@ void exchange_complete_claim(struct connection *connection);
  * client has taken what was written, so a slow client slows the calls. If the client leaves, the call is dropped.
  */
 void exchange_call(struct connection *connection, const char *method, struct buffer *params, exchange_step *next_step);
-/* For a `forget` hook: calls with the API key's rights, and takes no answer. A job that it gives an actor is done. */
-void exchange_call_detached(struct broker *broker, const char *method, struct buffer *params);
+/* For a `forget` hook: calls with the rights of a tenant's key, and takes no answer. A job that it gives an actor is
+ * done. */
+void exchange_call_detached(struct broker *broker, const struct tenant *tenant, const char *method,
+                            struct buffer *params);
 /* The HTTP status for a method's error. */
 unsigned exchange_status_for(enum status reason);
 

@@ -13,6 +13,7 @@
 
 struct visit {
     struct broker *broker;
+    struct tenant tenant;
     bool is_guest;
     struct stream_request request;
     struct frames frames;
@@ -65,8 +66,11 @@ static bool guard(struct connection *connection)
     struct visit *visit = exchange->state = arena_zeroed(&exchange->arena, sizeof *visit);
     exchange->claim = (struct claim){ .token = exchange->claim.token, .protocol = 2 };
     allow_any_origin(connection);
-    if (auth_admit(&connection->peer, &exchange->claim, &(struct error){ 0 }))
-        return true;
+    struct error error;
+    bool is_admitted = auth_admit(&connection->peer, &exchange->claim, &error);
+    visit->tenant = connection->peer.tenant;
+    if (is_admitted || error.status != STATUS_UNAUTHORIZED)
+        return check(connection, is_admitted ? NULL : &error);
     visit->is_guest = is_guest_key(exchange->claim.token);
     if (visit->is_guest) {
         connection->peer.credential = CREDENTIAL_API_KEY;
@@ -85,7 +89,7 @@ static void forget(void *state)
     emit_open(&params, NULL, '{');
     emit_text(&params, "conversationId", visit->request.conversation_id);
     if (!visit->request.is_resumable)
-        exchange_call_detached(visit->broker, "harness.delete", &params);
+        exchange_call_detached(visit->broker, &visit->tenant, "harness.delete", &params);
     frames_fini(&visit->frames);
 }
 

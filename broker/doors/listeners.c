@@ -9,6 +9,7 @@
 #include "broker/cluster/cluster.h"
 #include "broker/data_directory.h"
 #include "broker/doors/connection.h"
+#include "broker/logins.h"
 #include "common/clock.h"
 #include "common/file.h"
 
@@ -86,6 +87,13 @@ static int on_event(struct lws *wsi, enum lws_callback_reasons reason, void *use
     }
 }
 
+static uint64_t source_of(int socket)
+{
+    struct address address = { .size = sizeof address.storage };
+    getpeername(socket, (struct sockaddr *)&address.storage, &address.size);
+    return login_source((struct sockaddr *)&address.storage);
+}
+
 static void adopt(struct listeners *listeners, int descriptor)
 {
     struct broker *broker = listeners->broker;
@@ -96,6 +104,7 @@ static void adopt(struct listeners *listeners, int descriptor)
     connection->wsi = wsi;
     connection->rota = &listeners->rota;
     peer_init(&connection->peer, broker, &http_door);
+    connection->peer.source = source_of(descriptor);
     peer_set_deadline(&connection->peer, broker->settings.auth_timeout.value);
     list_append(&listeners->connections, &connection->link);
     lws_set_opaque_user_data(wsi, connection);

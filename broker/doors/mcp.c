@@ -73,7 +73,7 @@ static bool admit(struct connection *connection)
     if (claim->token.size && auth_admit(&connection->peer, claim, &error))
         return true;
     if (error.status != STATUS_UNAUTHORIZED)
-        return refuse(connection, 503, error.text);
+        return refuse(connection, error.status == STATUS_RATE_LIMITED ? 429 : 503, error.text);
     exchange_add_header(connection, "WWW-Authenticate", SLICE("Bearer realm=\"shoal\""));
     return refuse(connection, 401, error.text);
 }

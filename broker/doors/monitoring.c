@@ -3,6 +3,7 @@
 
 #include "broker/actor_threads.h"
 #include "broker/agentbox/door.h"
+#include "broker/logins.h"
 
 #define HEALTHY "{\"status\":\"ok\"}"
 
@@ -72,7 +73,13 @@ static void run_metrics(struct connection *connection)
 {
     struct broker *broker = connection->peer.broker;
     struct slice token = connection->exchange->claim.token;
+    struct error error;
+    if (!logins_check(&connection->peer, &error)) {
+        api_refuse(connection, 429, error.text);
+        return;
+    }
     if (!keyring_is_api_key(&broker->keyring, token) && !is_metrics_key(&broker->keyring, token)) {
+        logins_note_failure(&connection->peer, token);
         exchange_add_header(connection, "WWW-Authenticate", SLICE("Bearer realm=\"shoal\""));
         api_refuse(connection, 401, "/metrics takes the broker's own API key, or its SHOAL_METRICS_KEY\n");
         return;

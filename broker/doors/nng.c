@@ -4,6 +4,7 @@
  */
 #include "broker/doors/nng.h"
 
+#include <netinet/in.h>
 #include <nng/nng.h>
 #include <nng/protocol/pubsub0/pub.h>
 #include <nng/protocol/reqrep0/rep.h>
@@ -13,6 +14,7 @@
 #include "broker/cluster/cluster.h"
 #include "broker/data_directory.h"
 #include "broker/harness.h"
+#include "broker/logins.h"
 #include "common/actor_close.h"
 #include "common/clock.h"
 
@@ -121,6 +123,16 @@ static void request_free(struct request *request)
     receive_next(gate);
 }
 
+static uint64_t source_of(nng_pipe pipe)
+{
+    nng_sockaddr given = { 0 };
+    nng_pipe_get_addr(pipe, NNG_OPT_REMADDR, &given);
+    struct sockaddr_in four = { AF_INET, .sin_addr.s_addr = given.s_in.sa_addr };
+    struct sockaddr_in6 six = { given.s_family == NNG_AF_INET6 ? AF_INET6 : AF_UNIX };
+    memcpy(&six.sin6_addr, given.s_in6.sa_addr, sizeof six.sin6_addr);
+    return login_source(given.s_family == NNG_AF_INET ? (struct sockaddr *)&four : (struct sockaddr *)&six);
+}
+
 static void run(struct request *request)
 {
     struct gate *gate = request->gate;
@@ -136,6 +148,8 @@ static void run(struct request *request)
     nng_aio_set_msg(request->operation, NULL);
     list_append(&pipe->requests, &request->of_pipe);
     request->peer.connection_id = (uint32_t)pipe_id;
+    if (gate == &gate->door->outside)
+        request->peer.source = source_of(nng_msg_get_pipe(message));
     struct error too_large = { STATUS_TOO_LARGE, "Payload too large" };
     if (nng_msg_len(message) > gate->size_max)
         calls_refuse(&request->peer, &too_large);
@@ -202,10 +216,21 @@ static void flush(struct peer *peer)
     nng_ctx_send(request->context, request->operation);
 }
 
+/* An actor's call is made in the tenant of its job. */
+static bool enter_tenant(struct peer *peer, struct slice name, struct error *error)
+{
+    if (peer->credential == CREDENTIAL_ACTOR && !peer->room
+            ? tenant_read(name, &peer->tenant, error)
+            : fail(error, STATUS_FORBIDDEN, "only an actor may name a tenant"))
+        return true;
+    peer_unseat(peer);
+    return false;
+}
+
 static bool admit(struct peer *peer, struct call *call)
 {
     struct credentials {
-        struct slice token, session_id, name;
+        struct slice token, session_id, name, tenant;
         struct number protocol;
         struct json acts_for;
     } shown = { 0 };
@@ -214,6 +239,7 @@ static bool admit(struct peer *peer, struct call *call)
         { FIELD("sessionId", FIELD_STRING, struct credentials, session_id) },
         { FIELD("sandboxName", FIELD_STRING, struct credentials, name) },
         { FIELD("protocol", FIELD_NUMBER, struct credentials, protocol) },
+        { FIELD("tenant", FIELD_STRING, struct credentials, tenant) },
         { FIELD("actsFor", FIELD_OBJECT, struct credentials, acts_for) },
         { 0 },
     };
@@ -230,6 +256,7 @@ static bool admit(struct peer *peer, struct call *call)
     bool was_admitted = peer->credential;
     return auth_admit_call(call, (struct claim){ shown.token, shown.session_id, shown.name,
                                                  (unsigned)lesser(number_or(shown.protocol, 2), 3) }) &&
+           (!shown.tenant.data || was_admitted || enter_tenant(peer, shown.tenant, call->error)) &&
            (!shown.acts_for.kind || was_admitted || harness_admit_for(peer, shown.acts_for, call->error));
 }
 

@@ -16,6 +16,8 @@ static unsigned status_for(enum status refusal)
         return 200;
     case STATUS_UNAUTHORIZED:
         return 403;
+    case STATUS_RATE_LIMITED:
+        return 429;
     case STATUS_STORE_UNAVAILABLE:
     case STATUS_ELSEWHERE:
     case STATUS_LIMIT_REACHED:

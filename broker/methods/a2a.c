@@ -2,6 +2,7 @@
 #include "broker/actors.h"
 #include "broker/methods/a2a_tasks.h"
 #include "broker/methods/rows.h"
+#include "broker/tenants/tokens.h"
 #include "common/actor_http.h"
 #include "common/encoding.h"
 #include "session/a2a/forms.h"
@@ -28,7 +29,8 @@ static bool check_segment(struct slice segment, struct error *error)
 static const char *url_of(struct call *call, const struct publication *publication)
 {
     struct slice origin = call->args.url.size ? call->args.url : slice_of(call->broker->url);
-    return arena_format(&call->arena, "%.*s/a2a/%s/%s", SLICE_ARGS(origin), http_escape(call->room->id, &call->arena),
+    return arena_format(&call->arena, "%.*s/a2a/%s/%s", SLICE_ARGS(origin),
+                        http_escape(room_label(call->room, &call->arena), &call->arena),
                         http_escape(publication->entry.key, &call->arena));
 }
 
@@ -58,7 +60,8 @@ static bool handle_publish_agent(struct call *call)
         !publication_set(call->session, &wanted, call->error))
         return false;
     emit_publication(call, publication_find(call->session, args->name));
-    emit_text(call->result, "token", keyring_caller_token(&call->broker->keyring, wanted.nonce).text);
+    emit_text(call->result, "token",
+              token_for(&call->room->tenant, keyring_caller_token(&call->broker->keyring, wanted.nonce)).text);
     return true;
 }
 

@@ -66,8 +66,8 @@ bool handle_post(struct call *call)
 {
     struct arena *arena = &call->arena;
     struct job *job =
-        actor_post_at(call->broker, 0, arena_text(arena, call->args.kind), arena_text(arena, call->args.type),
-                      call_payload(call), call->args.name, call->error);
+        actor_post_at(call->broker, &call->peer->tenant, 0, arena_text(arena, call->args.kind),
+                      arena_text(arena, call->args.type), call_payload(call), call->args.name, call->error);
     return job && call_wait(call, &job->callers, CLOCK_NEVER);
 }
 

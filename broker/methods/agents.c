@@ -1,5 +1,6 @@
 #include "broker/methods/handlers.h"
 #include "broker/render.h"
+#include "broker/tenants/tokens.h"
 #include "session/a2a/state.h"
 #include "session/turn.h"
 
@@ -14,7 +15,7 @@ bool handle_register(struct call *call)
         return false;
     call_ok(call);
     if (call->peer->protocol >= 2)
-        emit_text(call->result, "token", keyring_agent_token(&call->broker->keyring, call->session, member).text);
+        emit_text(call->result, "token", room_agent_token(call->room, member).text);
     return true;
 }
 

@@ -25,7 +25,7 @@ static bool handle_run_events(struct call *call)
     bool is_agent = call->peer->credential == CREDENTIAL_AGENT;
     struct slice id = is_agent ? call->peer->seat->member->sandbox_id : call->args.name;
     struct slice space = slice_of(conversation_space_of(id, &call->arena));
-    struct room *room = room_find(call->broker, space);
+    struct room *room = room_find(call->broker, &call->peer->tenant, space);
     if (is_agent && !room)
         return handle_conversation_job(call);
     if (!is_agent && !room_seek(call->peer, space, &room, call->error))

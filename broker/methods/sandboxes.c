@@ -183,7 +183,8 @@ bool handle_shelf_operation(struct call *call)
 {
     struct room *room;
     if (!room_seek(call->peer, SLICE(STANDALONE_SESSION), &room, call->error) ||
-        (call->broker->cluster && !room && !room_reserve(call->broker, SLICE(STANDALONE_SESSION), call->error)))
+        (call->broker->cluster && !room &&
+         !room_reserve(call->broker, &call->peer->tenant, SLICE(STANDALONE_SESSION), call->error)))
         return false;
     BUFFER_AUTO struct buffer params = { 0 };
     emit_open(&params, NULL, '{');

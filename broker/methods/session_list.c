@@ -26,18 +26,25 @@ static void emit_listed(struct call *call, const struct listed *listed)
     emit_close(call->result, '}');
 }
 
+static bool is_listed(const struct call *call, const struct room *room)
+{
+    return !is_reserved(room->id) && tenant_is(&room->tenant, &call->peer->tenant);
+}
+
 static bool list_in_order(struct call *call, uint64_t left)
 {
     const struct link *head = &call->broker->rooms.order;
-    const struct room *last = call->args.after_id.size ? room_find(call->broker, call->args.after_id) : NULL;
+    const struct room *last =
+        call->args.after_id.size ? room_find(call->broker, &call->peer->tenant, call->args.after_id) : NULL;
     if (call->args.after_id.size && !last)
         return fail(call->error, STATUS_NOT_FOUND, "the session named by after is gone; list from the start");
     const struct link *link = last ? last->entry.order.next : head->next;
     emit_open(call->result, "sessions", '[');
     for (; link != head && left && call_has_room(call); link = link->next) {
-        last = CONTAINER_OF(link, struct room, entry.order);
-        if (is_reserved(last->id))
+        const struct room *room = CONTAINER_OF(link, struct room, entry.order);
+        if (!is_listed(call, room))
             continue;
+        last = room;
         left--;
         emit_listed(call, &(struct listed){ .room = last });
     }
@@ -64,7 +71,7 @@ static struct slice collect(struct call *call, struct json parts, struct buffer 
     struct slice whole_until = NO_SLICE;
     TABLE_EACH (struct room, room, &call->broker->rooms) {
         struct listed listed = { room->id, room };
-        if (!is_reserved(room->id) && compare_ids(room->id, call->args.after_id) > 0)
+        if (is_listed(call, room) && compare_ids(room->id, call->args.after_id) > 0)
             BUFFER_PUSH(list, listed);
     }
     SCAN_EACH (part, parts) {

@@ -7,6 +7,8 @@
 #include "broker/delivery.h"
 #include "broker/methods/handlers.h"
 #include "broker/render.h"
+#include "broker/tenants/quotas.h"
+#include "broker/tenants/tokens.h"
 #include "common/clock.h"
 #include "common/encoding.h"
 #include "common/version.h"
@@ -36,8 +38,7 @@ bool handle_auth(struct call *call)
     /* Never more rights than were shown: the API key is answered with the session's token, and others with their own.
      */
     bool gets_session_token = peer->room && (peer->credential == CREDENTIAL_API_KEY || !args->token.size);
-    struct token token =
-        gets_session_token ? keyring_session_token(&call->broker->keyring, peer->room->session) : (struct token){ "" };
+    struct token token = gets_session_token ? room_session_token(peer->room) : (struct token){ "" };
     call_ok(call);
     emit_string(call->result, "sessionId", peer->room ? peer->room->id : NO_SLICE);
     emit_string(call->result, "sandboxName", peer->serial ? peer->seat->entry.key : NO_SLICE);
@@ -57,11 +58,11 @@ bool handle_create(struct call *call)
     struct room *room;
     if (call->args.session_id.data && !room_seek(call->peer, id, &room, call->error))
         return false;
-    room = room_create(call->broker, id, NO_SLICE, call->error);
+    room = room_create(call->broker, &call->peer->tenant, id, NO_SLICE, call->error);
     if (!room)
         return false;
     emit_string(call->result, "sessionId", room->id);
-    emit_text(call->result, "token", keyring_session_token(&call->broker->keyring, room->session).text);
+    emit_text(call->result, "token", room_session_token(room).text);
     return true;
 }
 
@@ -93,8 +94,27 @@ bool handle_close(struct call *call)
     return call_ok(call);
 }
 
+/* Nothing of the machine, and nothing of other tenants. */
+static bool show_to_tenant(struct call *call)
+{
+    const struct broker *broker = call->broker;
+    const struct account *account = account_find(broker, &call->peer->tenant, call->error);
+    if (!account)
+        return false;
+    emit_text(call->result, "version", SHOAL_RELEASE);
+    emit_text(call->result, "url", broker->url);
+    emit_text(call->result, "durability", broker->settings.durability_name);
+    emit_text(call->result, "storeError", broker->store.is_up && !broker->store.is_full ? NULL : "ask the operator");
+    emit_number(call->result, "uptimeMs", uv_now(&broker->loop) - broker->started_ms);
+    quotas_emit(broker, account, call->result);
+    buffer_append_text(call->result, ",\"actors\":[],\"warnings\":[]");
+    return true;
+}
+
 bool handle_status(struct call *call)
 {
+    if (!tenant_is_operator(&call->peer->tenant))
+        return show_to_tenant(call);
     struct broker *broker = call->broker;
     struct buffer *out = call->result;
     size_t session_count = 0, sandbox_count = 0, used_count = 0;

@@ -9,6 +9,8 @@
 #include "broker/render.h"
 #include "broker/sandboxes.h"
 #include "broker/secrets.h"
+#include "broker/tenants/quotas.h"
+#include "broker/tenants/rights.h"
 #include "common/clock.h"
 #include "common/encoding.h"
 #include "providers/provider.h"
@@ -175,6 +177,10 @@ static bool prepare(struct call *call, struct json params, enum purpose purpose,
                                                       &plan, call->error);
     if (!provider || (is_sub_agent && !confine(call, provider, &plan, &spawn)) ||
         !spawn_bind_services(call, request.services, &plan) || !spawn_agent_prepare(call, params, &plan, &spawn))
+        return false;
+    size_t count = BUFFER_COUNT(spawns, struct spawn) + number_or(request.count, 1);
+    if (!rights_check_sandbox(call, provider, &plan) ||
+        !quota_check_more(call->broker, &call->peer->tenant, QUOTA_SANDBOXES, count, call->error))
         return false;
     describe(call, provider, &plan, &spawn);
     for (uint64_t number = 1; number <= number_or(request.count, 1); number++) {

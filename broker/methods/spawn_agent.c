@@ -3,6 +3,7 @@
 #include "broker/adapters.h"
 #include "broker/harness_member.h"
 #include "broker/secrets.h"
+#include "broker/tenants/rights.h"
 #include "common/emit.h"
 #include "common/redact.h"
 #include "providers/gateway/gateway.h"
@@ -177,6 +178,8 @@ bool spawn_agent_prepare(struct call *call, struct json params, struct plan *pla
         return false;
     /* An agent has no say in where the host's programs and the user's settings are looked for. */
     request.caller = is_sub_agent ? parent.driven : request.caller;
+    if (!rights_include(call, GRANT_HOST_FILES))
+        request.caller = (struct json){ 0 };
     spawn->prompt = redact_prompt(call, request.prompt, plan, &parent);
     describe(call, &request, adapter, plan);
     return !adapter_is_planner(adapter) || harness_check_member(call, plan);

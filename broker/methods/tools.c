@@ -114,7 +114,8 @@ static bool handle_call_host(struct call *call)
             actor_finish_job(call->broker, job, NO_SLICE, call->error);
         return false;
     }
-    job = actor_post(call->broker, kind_of_host(call).data, tool, call->args.payload.text, call->error);
+    job = actor_post(call->broker, &call->peer->tenant, kind_of_host(call).data, tool, call->args.payload.text,
+                     call->error);
     call->progress = job ? job->id : 0;
     return job && call_wait(call, &job->callers, call->args.wait.value);
 }

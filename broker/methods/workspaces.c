@@ -73,9 +73,10 @@ static bool forward_in_turns(struct call *call, struct buffer *text)
     emit_text(text, "method", method);
     emit_close(text, '}');
     TABLE_EACH (struct job, other, &call->broker->jobs)
-        if (slice_equals(other->session_id, buffer_slice(text)))
+        if (slice_equals(other->session_id, buffer_slice(text)) && tenant_is(&other->tenant, &call->peer->tenant))
             job = other;
-    if (!job && (job = actor_post(call->broker, WORKSPACE_ACTOR, method, buffer_slice(text), call->error)))
+    if (!job &&
+        (job = actor_post(call->broker, &call->peer->tenant, WORKSPACE_ACTOR, method, buffer_slice(text), call->error)))
         job->session_id = slice_copy(buffer_slice(text));
     return job && call_wait(call, &job->callers, ACTOR_PATIENCE_MS);
 }

@@ -59,7 +59,7 @@ static bool has_events_to_stream(const struct room *room)
 void ledger_init(struct room *room)
 {
     ARENA_AUTO struct arena arena = { 0 };
-    room->ledger = (struct ledger){ .key = slice_copy(slice_of(store_key(room->id, "journal", &arena))),
+    room->ledger = (struct ledger){ .key = slice_copy(slice_of(store_key(room->entry.key, "journal", &arena))),
                                     .last.epoch = cluster_epoch(room->broker->cluster),
                                     .header.kind = ENTRY_BATCH };
 }
@@ -132,7 +132,7 @@ static void begin_owning(struct room *room, struct redis *redis, size_t word_cou
                             script,
                             "2",
                             room->ledger.key.data,
-                            store_key(room->id, "owner", &arena),
+                            store_key(room->entry.key, "owner", &arena),
                             former_owner,
                             room->broker->cluster->roster.name };
     redis_begin(redis, COUNT_OF(words) + word_count, callback, context);
@@ -279,7 +279,7 @@ static void send_events(struct room *room)
 {
     ARENA_AUTO struct arena arena = { 0 };
     BUFFER_AUTO struct buffer json = { 0 };
-    const char *key = store_key(room->id, "events", &arena);
+    const char *key = store_key(room->entry.key, "events", &arena);
     const char *kept = arena_format(&arena, "%" PRIu64, room->session->limits->history_items);
     struct feed feed = feed_open(room, room->ledger.streamed_seq, NO_SLICE, NO_SLICE);
     while (feed_next(&feed, &json)) {
@@ -329,10 +329,10 @@ static void send_deletion(struct room *room)
                                  "return redis.call('UNLINK', unpack(KEYS))";
     ARENA_AUTO struct arena arena = { 0 };
     const struct cluster *cluster = room->broker->cluster;
-    const char *journal = room->ledger.key.data, *events = store_key(room->id, "events", &arena);
+    const char *journal = room->ledger.key.data, *events = store_key(room->entry.key, "events", &arena);
     send_command(store_of(room), journal,
-                 cluster ? REDIS_WORDS("EVAL", script, "3", journal, events, store_key(room->id, "owner", &arena),
-                                       cluster->roster.name)
+                 cluster ? REDIS_WORDS("EVAL", script, "3", journal, events,
+                                       store_key(room->entry.key, "owner", &arena), cluster->roster.name)
                          : REDIS_WORDS("UNLINK", journal, events));
 }
 

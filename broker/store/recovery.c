@@ -11,8 +11,8 @@
 #include "common/clock.h"
 #include "common/log.h"
 
-#define KEY_START KEY_PREFIX "{"
-#define KEY_END "}:journal"
+#define KEY_START "shoal:"
+#define KEY_END ":journal"
 
 enum {
     LOADERS_MAX = 128,
@@ -212,7 +212,7 @@ static bool on_stream_info(void *context, redisReply *reply)
 static void ask_about_stream(struct loader *loader, const char *part, redis_callback *callback)
 {
     ARENA_AUTO struct arena arena = { 0 };
-    const char *key = store_key(loader->room->id, part, &arena);
+    const char *key = store_key(loader->room->entry.key, part, &arena);
     store_command(loader->store, key, callback, loader, REDIS_WORDS("XINFO", "STREAM", key));
 }
 
@@ -255,7 +255,7 @@ static void start_loader(struct store *store, struct room *room)
     *loader = (struct loader){ .store = store, .room = room };
     list_append(&store->loaders, &loader->link);
     store->loader_count++;
-    const char *key = store->broker->cluster ? store_key(room->id, "owner", &arena) : NULL;
+    const char *key = store->broker->cluster ? store_key(room->entry.key, "owner", &arena) : NULL;
     if (key)
         store_command(store, key, on_owner, loader, REDIS_WORDS("GET", key));
     else
@@ -282,9 +282,9 @@ static void recover_rooms(struct store *store)
     start_loaders(store);
 }
 
-void store_adopt(struct store *store, struct slice session_id)
+void store_adopt(struct store *store, struct slice room_key)
 {
-    struct ledger *ledger = &room_new(store->broker, session_id)->ledger;
+    struct ledger *ledger = &room_new(store->broker, room_key)->ledger;
     ledger->is_stale = ledger->is_arriving = true;
     list_append(&store->recovery_queue, &ledger->recovering);
     start_loaders(store);
@@ -292,14 +292,18 @@ void store_adopt(struct store *store, struct slice session_id)
 
 void store_scan(struct redis *redis, const char *cursor, redis_callback *callback, void *context)
 {
-    static const char pattern[] = KEY_START "*" KEY_END;
+    static const char pattern[] = KEY_START "*:{*}" KEY_END;
     redis_command(redis, callback, context,
                   REDIS_WORDS("SCAN", cursor, "MATCH", pattern, "COUNT", "2000", "TYPE", "stream"));
 }
 
-struct slice store_session_of_journal(struct slice key)
+struct slice store_room_of_journal(struct slice key)
 {
-    return slice_after(slice_head(key, key.size - strlen(KEY_END)), strlen(KEY_START));
+    struct slice room_key = slice_after(slice_head(key, key.size - strlen(KEY_END)), strlen(KEY_START)), id = room_key;
+    struct tenant tenant;
+    struct error ignored;
+    bool is_ours = tenant_read(slice_split(&id, ':'), &tenant, &ignored) && slice_starts_with(id, SLICE("{"));
+    return is_ours ? room_key : NO_SLICE;
 }
 
 static bool on_keys(void *context, redisReply *reply)
@@ -309,9 +313,9 @@ static bool on_keys(void *context, redisReply *reply)
         return false;
     const redisReply *keys = reply->element[1];
     for (size_t index = 0; index < keys->elements; index++) {
-        struct slice id = store_session_of_journal(reply_text(keys->element[index]));
-        if (!room_find(store->broker, id))
-            room_new(store->broker, id)->ledger.is_stale = true;
+        struct slice key = store_room_of_journal(reply_text(keys->element[index]));
+        if (key.data && !room_at(store->broker, key))
+            room_new(store->broker, key)->ledger.is_stale = true;
     }
     if (slice_is(reply_text(reply->element[0]), "0"))
         recover_rooms(store);

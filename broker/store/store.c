@@ -38,9 +38,9 @@ bool store_check_growable(const struct store *store, struct error *error)
     return !store->is_full && store_check_writable(store, error);
 }
 
-const char *store_key(struct slice session_id, const char *part, struct arena *arena)
+const char *store_key(struct slice room_key, const char *part, struct arena *arena)
 {
-    return arena_format(arena, KEY_PREFIX "{%.*s}:%s", SLICE_ARGS(session_id), part);
+    return arena_format(arena, "shoal:%.*s:%s", SLICE_ARGS(room_key), part);
 }
 
 void store_command(struct store *store, const char *key, redis_callback *callback, void *context,

@@ -88,15 +88,16 @@ void store_close(struct store *store, const char *cause);
 void store_stop(struct store *store);
 
 /* Claims and loads a session that has no room, unless it turns out to have a live owner. The store must be up. */
-void store_adopt(struct store *store, struct slice session_id);
+void store_adopt(struct store *store, struct slice room_key);
 /* The broker is on the roster, so its sessions may be claimed again. */
 void store_recover(struct store *store);
 
 /* A session's "journal", its "owner", or the "events" that are copied for other programs. */
-const char *store_key(struct slice session_id, const char *part, struct arena *arena);
+const char *store_key(struct slice room_key, const char *part, struct arena *arena);
 /* Asks one server for a page of journals' keys. */
 void store_scan(struct redis *redis, const char *cursor, redis_callback *callback, void *context);
-struct slice store_session_of_journal(struct slice key);
+/* The room's key; absent if the stream is none of Shoal's. */
+struct slice store_room_of_journal(struct slice key);
 /* A command about one key, or several of one session. Only while connected. */
 void store_command(struct store *store, const char *key, redis_callback *callback, void *context,
                    const char *const *words);

@@ -35,7 +35,7 @@ static const char *source_of(const struct launch *launch, const struct shown *sh
 {
     const char *source = shown->mount.host, *data_dir = launch->sandbox->data_dir;
     if (shown->volume)
-        return docker_shelved_name(data_dir, SHELF_VOLUMES, shown->volume, launch->arena);
+        return docker_shelved_name(launch->order->job->tenant_dir, SHELF_VOLUMES, shown->volume, launch->arena);
     if (!shown->is_the_users)
         return source;
     DESCRIPTOR_AUTO int checked = launch_open_mount(launch, &shown->mount, &source, error);

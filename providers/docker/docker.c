@@ -84,10 +84,10 @@ static bool prepare(struct launch *launch, struct error *error)
     if (!file_write(arena_format(launch->arena, "%s/" USED_FILE, sandbox->data_dir), NO_SLICE) ||
         !file_write(configuration_path(sandbox), configuration.text))
         return fail_errno(error, "cannot prepare the sandbox");
-    return container_create(launch, &engine,
-                            snapshot->name
-                                ? docker_shelved_name(sandbox->data_dir, SHELF_SNAPSHOTS, snapshot->name, launch->arena)
-                                : launch->image);
+    return container_create(
+        launch, &engine,
+        snapshot->name ? docker_shelved_name(snapshot->data_dir, SHELF_SNAPSHOTS, snapshot->name, launch->arena)
+                       : launch->image);
 }
 
 static bool inspect(struct engine *engine, const struct sandbox *sandbox, const char *fact)

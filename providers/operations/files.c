@@ -16,11 +16,6 @@ static bool request(struct operation *operation, const char *action)
     return operation_request(operation, action, -1);
 }
 
-static const char *data_dir_of(const struct operation *operation)
-{
-    return operation->subject.sandbox.data_dir;
-}
-
 static int open_given(struct operation *operation)
 {
     const struct asked *asked = &operation->asked;
@@ -28,7 +23,7 @@ static int open_given(struct operation *operation)
     if (!asked->data.data == !asked->transfer_id)
         error_set(operation->error, STATUS_INVALID_PARAMS, "give either data or transferId");
     else if (asked->transfer_id)
-        return transfer_open(data_dir_of(operation), asked->transfer_id, O_RDONLY, operation->error);
+        return transfer_open(operation->subject.job, asked->transfer_id, O_RDONLY, operation->error);
     else if (base64_read(&bytes, asked->data, "data", operation->error)) {
         int file = descriptor_holding(buffer_slice(&bytes));
         if (file < 0)
@@ -44,7 +39,7 @@ static bool finish_given(struct operation *operation)
     if (!conduit_receive(&operation->conduit, operation->error))
         return false;
     if (operation->asked.transfer_id)
-        transfer_remove(data_dir_of(operation), operation->asked.transfer_id);
+        transfer_remove(operation->subject.job, operation->asked.transfer_id);
     return true;
 }
 
@@ -53,7 +48,7 @@ static bool deliver(struct operation *operation, bool (*fill)(struct operation *
 {
     const char *id = transfer_new_id(operation->arena);
     BUFFER_AUTO struct buffer bytes = { 0 };
-    DESCRIPTOR_AUTO int file = transfer_open(data_dir_of(operation), id, O_RDWR | O_CREAT, operation->error);
+    DESCRIPTOR_AUTO int file = transfer_open(operation->subject.job, id, O_RDWR | O_CREAT, operation->error);
     bool is_filled = file >= 0 && fill(operation, file);
     uint64_t size = is_filled ? (uint64_t)lseek(file, 0, SEEK_END) : 0;
     emit_number(operation->result, "size", size);
@@ -65,7 +60,7 @@ static bool deliver(struct operation *operation, bool (*fill)(struct operation *
     is_filled =
         is_filled && lseek(file, 0, SEEK_SET) == 0 && descriptor_read_all(file, SIZE_MAX, &bytes, operation->error);
     emit_base64(operation->result, "data", buffer_slice(&bytes));
-    transfer_remove(data_dir_of(operation), id);
+    transfer_remove(operation->subject.job, id);
     return is_filled;
 }
 

@@ -8,7 +8,7 @@
 static bool locate(struct operation *operation, enum shelf shelf, const char *name, struct shelved *shelved)
 {
     const struct actor_job *job = operation->subject.job;
-    bool is_valid = shelf_locate(shelved, job->data_dir, shelf, name, operation->arena, operation->error);
+    bool is_valid = shelf_locate(shelved, job->tenant_dir, shelf, name, operation->arena, operation->error);
     shelved->cancelled = job->cancelled;
     return is_valid;
 }
@@ -28,6 +28,8 @@ static void find_users(struct operation *operation, enum shelf shelf, struct buf
         struct error ignored;
         struct json owner = sandbox_locate(&sandbox, data_dir, id, 1, &arena, &ignored) ? sandbox_read_owner(&sandbox)
                                                                                         : (struct json){ 0 };
+        if (strcmp(scan_text(scan_get(owner, "tenant"), &arena), operation->subject.job->tenant.name) != 0)
+            continue;
         struct words used = words_of(scan_get(owner, shelf == SHELF_VOLUMES ? "volumes" : ""), operation->arena);
         if (shelf == SHELF_SNAPSHOTS && scan_get(owner, "snapshot").kind == KIND_STRING)
             words_add(&used, scan_text(scan_get(owner, "snapshot"), operation->arena), operation->arena);
@@ -63,7 +65,7 @@ static bool list(struct operation *operation, enum shelf shelf, const char *key)
     BUFFER_AUTO struct buffer users = { 0 };
     struct words names = { 0 };
     LISTING_AUTO DIR *listing =
-        listing_open(AT_FDCWD, shelf_directory(operation->subject.job->data_dir, shelf, operation->arena));
+        listing_open(AT_FDCWD, shelf_directory(operation->subject.job->tenant_dir, shelf, operation->arena));
     for (const char *name; (name = listing_next(listing));)
         words_add(&names, arena_text(operation->arena, slice_of(name)), operation->arena);
     if (names.count)

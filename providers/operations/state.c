@@ -96,7 +96,7 @@ static bool locate_snapshot(struct operation *operation, struct shelved *snapsho
 {
     emit_text(&operation->event, "snapshotId", name);
     emit_text(operation->result, "snapshotId", name);
-    return shelf_locate(snapshot, operation->subject.sandbox.data_dir, SHELF_SNAPSHOTS, name, operation->arena,
+    return shelf_locate(snapshot, operation->subject.job->tenant_dir, SHELF_SNAPSHOTS, name, operation->arena,
                         operation->error);
 }
 

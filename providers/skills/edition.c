@@ -188,7 +188,7 @@ static bool unpack_source(struct addition *addition)
         return unpack_repository(addition);
     if (request->branch)
         return fail(&job->error, STATUS_INVALID_PARAMS, "a branch goes only with a git URL");
-    DESCRIPTOR_AUTO int file = transfer_open(job->data_dir, request->transfer_id, O_RDONLY, &job->error);
+    DESCRIPTOR_AUTO int file = transfer_open(job, request->transfer_id, O_RDONLY, &job->error);
     struct stat status = { 0 };
     return file >= 0 && (fstat(file, &status) == 0 || fail_errno(&job->error, "cannot read the transfer")) &&
            bundle_charge(&(struct bundle_usage){ 0 }, (uint64_t)status.st_size, 0, &job->error) &&
@@ -212,7 +212,7 @@ bool skill_run_add(struct actor_job *job)
     struct addition addition = { job, .bundle = { job, &draft } };
     bool is_unpacked =
         draft_open(&draft, job) && read_request(job, fields, &addition.request) && unpack_source(&addition);
-    transfer_remove(job->data_dir, scan_text(scan_get(job->params, "transferId"), &job->arena));
+    transfer_remove(job, scan_text(scan_get(job->params, "transferId"), &job->arena));
     return is_unpacked && prepare_skills(&addition) && store_skills(&addition);
 }
 

@@ -45,7 +45,8 @@ static int open_locked(const char *path, int operation)
 
 static const char *registry_path(struct actor_job *job)
 {
-    return arena_format(&job->arena, "%s/skills", content_directory(job->data_dir, &job->arena));
+    return arena_format(&job->arena, "%s/skills%s%s", content_directory(job->data_dir, &job->arena),
+                        tenant_is_operator(&job->tenant) ? "" : "/" SKILLS_OF_TENANT, job->tenant.name);
 }
 
 static bool lock_registry(struct registry *registry, struct actor_job *job, int operation)
@@ -234,7 +235,7 @@ bool registry_store(struct registry *registry, struct skill *skill, const struct
     skill->version = old ? old->version : 0;
     skill->updated_ms.value = greater(clock_wall_ms(), old ? old->updated_ms.value + 1 : 0);
     skill->created_ms = old ? old->created_ms : skill->updated_ms;
-    DESCRIPTOR_AUTO int data = open(content_directory(job->data_dir, &job->arena), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DESCRIPTOR_AUTO int data = openat(registry->lock, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (data < 0 || renameat(draft->directory, skill->files, registry->lock, skill->files) < 0 ||
         fsync(registry->lock) < 0 || fsync(data) < 0)
         return fail_errno(&job->error, "cannot store '%s'", skill->name);

@@ -2,6 +2,9 @@
 #pragma once
 
 #include "common/actor.h"
+
+/* With its name: a tenant's directory within that of the operator's skills. */
+#define SKILLS_OF_TENANT "tenant-"
 #include "common/options.h"
 
 extern const struct actor_method skill_jobs[];

@@ -83,11 +83,11 @@ bool archives_apply(const struct run *run, struct json changes)
                *archive_id = transfer_in(run, changes, "transferId");
     BUFFER_AUTO struct buffer names = { 0 };
     CONDUIT_AUTO struct conduit conduit = conduit_on(-1, -1, -1);
-    DESCRIPTOR_AUTO int removed = *removed_id ? transfer_open(run->job->data_dir, removed_id, O_RDONLY, error) : -1;
+    DESCRIPTOR_AUTO int removed = *removed_id ? transfer_open(run->job, removed_id, O_RDONLY, error) : -1;
     if (*removed_id && (removed < 0 || !descriptor_read_all(removed, CONDUIT_PIECE_MAX, &names, error) ||
                         !remove_paths(run, buffer_slice(&names))))
         return false;
-    DESCRIPTOR_AUTO int archive = *archive_id ? transfer_open(run->job->data_dir, archive_id, O_RDONLY, error) : -1;
+    DESCRIPTOR_AUTO int archive = *archive_id ? transfer_open(run->job, archive_id, O_RDONLY, error) : -1;
     return !*archive_id ||
            (archive >= 0 && request(run, "unpack", false, &conduit) &&
             stream_archive(archive, sink_to_conduit(&conduit), error) && conduit_receive(&conduit, error));
@@ -95,8 +95,8 @@ bool archives_apply(const struct run *run, struct json changes)
 
 void archives_discard(const struct run *run, struct json changes)
 {
-    transfer_remove(run->job->data_dir, transfer_in(run, changes, "removedTransferId"));
-    transfer_remove(run->job->data_dir, transfer_in(run, changes, "transferId"));
+    transfer_remove(run->job, transfer_in(run, changes, "removedTransferId"));
+    transfer_remove(run->job, transfer_in(run, changes, "transferId"));
 }
 
 static bool add_record(struct file_sink *sink, const struct file_entry *entry, struct error *error)
@@ -261,7 +261,7 @@ bool archives_save(const struct run *run, struct json *result)
     const char *id = transfer_new_id(&job->arena);
     struct file_tally tally = { 0 };
     BUFFER_AUTO struct buffer records = { 0 }, params = { 0 };
-    DESCRIPTOR_AUTO int file = transfer_open(job->data_dir, id, O_WRONLY | O_CREAT, &job->error);
+    DESCRIPTOR_AUTO int file = transfer_open(job, id, O_WRONLY | O_CREAT, &job->error);
     buffer_format(&params, ",\"transferId\":\"%s\"", id);
     bool is_stored = file >= 0 && fetch(run, file, &tally, &records, &params) &&
                      run_call(run, "workspace.save", buffer_slice(&params), result) && keep_manifest(run, &records);
@@ -271,7 +271,7 @@ bool archives_save(const struct run *run, struct json *result)
         actor_note(job, subject->session_id, subject->name, "workspace.skipped",
                    slice_of(arena_format(&job->arena, "{\"path\":%.*s,\"reason\":\"it is no file, directory or link\"}",
                                          SLICE_ARGS(entry.value.text))));
-    transfer_remove(job->data_dir, id);
+    transfer_remove(job, id);
     buffer_fini(&tally.skipped);
     return is_stored;
 }

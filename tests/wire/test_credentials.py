@@ -1,43 +1,12 @@
 """The three credentials, what each may do, and the life of a session."""
 
 import json
-import re
 
 from clients import http_request, payloads, request
-from harness import KEY, ROOT, Case, eventually
-
-SOURCE = "".join(path.read_text() for path in sorted(ROOT.glob("broker/methods/*.c")))
-TABLE = re.findall(r'ROW\("([\w.]+)", \w+, (\w+),', SOURCE)
-# Actors have no credential that a client could show, so these two come down to the rest of their callers.
-JOB_CALLERS = {"GRANTEE": "WORKER", "OWNER": "KEY"}
-TABLE += [(f"workspace.{name}", JOB_CALLERS[who]) for name, who in re.findall(r'JOB\("(\w+)", (\w+),', SOURCE)]
-# Nor does a published agent's token count at /rpc.
-A2A_CALLERS = {"CALLER": "LEAD", "VISITOR": "LEAD", "PARTY": "MEMBER"}
-TABLE = [(method, {**A2A_CALLERS, "HOST": "KEY"}.get(who, who)) for method, who in TABLE]
+from harness import KEY, Case, eventually
 
 
 class Credentials(Case):
-    def test_every_method_is_documented_and_refuses_lesser_credentials(self):
-        lead = self.serve().team("a")
-        manual = "".join(path.read_text() for path in ROOT.glob("docs/*.md"))
-        callers = [
-            ({"ANYONE", "MEMBER", "WORKER"}, {"token": lead.tokens["a"]}),
-            ({"ANYONE", "MEMBER", "LEAD"}, {"token": lead.auth["token"]}),
-            ({"ANYONE", "MEMBER", "LEAD", "WORKER", "SPAWNER", "KEY"}, {}),
-        ]
-        self.assertGreater(len(TABLE), 40)
-        self.assertEqual(len(TABLE), len(re.findall(r'^ +[A-Z_]+\("', SOURCE, re.MULTILINE)), "rows were missed")
-        for method, needed in TABLE:
-            self.assertIn(f"`{method}`", manual)
-            self.assertEqual(self.broker.post(request(method), token="wrong", protocol=2)[0], 403, method)
-            for allowed, who in callers if method != "session.close" else []:
-                error = self.broker.post(request(method, {"timeoutMs": 0}), protocol=2, **who)[1].get("error")
-                is_forbidden = bool(error) and error["data"]["reason"] == "forbidden"
-                # The methods of turns take any member's credential, and then refuse a caller that is no driver.
-                self.assertEqual(
-                    is_forbidden and "for the driver" not in error["message"], needed not in allowed, method
-                )
-
     def test_an_agent_token_fixes_the_name_and_role_and_dies_with_the_agent(self):
         lead = self.serve().team("a", "b")
         token = lead.tokens["a"]

@@ -41,8 +41,7 @@ struct edits {
 
 static bool store_transfer(struct workspace *workspace, struct edit *edit)
 {
-    DESCRIPTOR_AUTO int file =
-        transfer_open(workspace->job->data_dir, edit->inputs.transfer_id, O_RDONLY, workspace->error);
+    DESCRIPTOR_AUTO int file = transfer_open(workspace->job, edit->inputs.transfer_id, O_RDONLY, workspace->error);
     off_t size = file < 0 ? -1 : lseek(file, 0, SEEK_END);
     return size >= 0 && lseek(file, 0, SEEK_SET) == 0 &&
            blob_add_file(&workspace->objects, file, (uint64_t)size, &edit->content);
@@ -205,7 +204,7 @@ static bool commit_edits(struct workspace *workspace, struct edits edits)
     if (!workspace_update(workspace, plan_edits, &edits, workspace->inputs.wait.value))
         return false;
     for (size_t index = 0; index < edits.count; index++)
-        transfer_remove(workspace->job->data_dir, edits.items[index].inputs.transfer_id ?: "");
+        transfer_remove(workspace->job, edits.items[index].inputs.transfer_id ?: "");
     emit_number(workspace->result, "seq", workspace->head.seq);
     return true;
 }

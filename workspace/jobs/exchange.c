@@ -184,8 +184,8 @@ static bool run_import(struct workspace *workspace)
         return import_directory(workspace);
     if (!inputs_choose(inputs->as, "as", (const char *const[]){ "tar", "sandbank", NULL }, &is_store, workspace->error))
         return false;
-    DESCRIPTOR_AUTO int file = transfer_open(workspace->job->data_dir, inputs->transfer_id, O_RDONLY, workspace->error);
-    transfer_remove(workspace->job->data_dir, inputs->transfer_id);
+    DESCRIPTOR_AUTO int file = transfer_open(workspace->job, inputs->transfer_id, O_RDONLY, workspace->error);
+    transfer_remove(workspace->job, inputs->transfer_id);
     return file >= 0 && (is_store ? import_store : import_tar)(workspace, file);
 }
 

@@ -33,12 +33,12 @@ bool page_close(struct page *page)
 bool result_transfer(struct workspace *workspace, const char *key, bool (*write)(void *context, int descriptor),
                      void *context)
 {
-    const char *id = transfer_new_id(workspace->arena), *data_dir = workspace->job->data_dir;
-    DESCRIPTOR_AUTO int file = transfer_open(data_dir, id, O_WRONLY | O_CREAT, workspace->error);
+    const char *id = transfer_new_id(workspace->arena);
+    DESCRIPTOR_AUTO int file = transfer_open(workspace->job, id, O_WRONLY | O_CREAT, workspace->error);
     emit_text(workspace->result, key, id);
     if (file >= 0 && write(context, file))
         return true;
-    transfer_remove(data_dir, id);
+    transfer_remove(workspace->job, id);
     return false;
 }
 

@@ -18,7 +18,7 @@ static bool capture_transfer(struct workspace *workspace, const struct capture *
     for (size_t index = 0; index < removed.count; index++)
         if (!draft_put(&draft, removed.items[index], NO_ITEM))
             return false;
-    DESCRIPTOR_AUTO int file = transfer_open(workspace->job->data_dir, inputs->transfer_id, O_RDONLY, workspace->error);
+    DESCRIPTOR_AUTO int file = transfer_open(workspace->job, inputs->transfer_id, O_RDONLY, workspace->error);
     return file >= 0 && draft_get(&draft, "", &branch->tree) && capture_tar(capture, file, &branch->tree);
 }
 

@@ -158,7 +158,7 @@ bool workspace_serve(struct actor_job *job, enum opening opening, workspace_meth
     bool succeeded = inputs_read(scan_get(job->params, "params"), &workspace.inputs, &job->arena, &job->error) &&
                      content_check(job) &&
                      (opening == OPEN_NOTHING || workspace_open(&workspace, workspace.inputs.workspace, opening));
-    workspace.report = (struct report){ .data_dir = job->data_dir, .progress_id = workspace.inputs.progress_id };
+    workspace.report = (struct report){ .job = job, .progress_id = workspace.inputs.progress_id };
     succeeded = succeeded && method(&workspace);
     report_fini(&workspace.report);
     workspace_close(&workspace);

@@ -16,7 +16,7 @@ enum {
 void report_fini(struct report *report)
 {
     if (report->progress_id)
-        transfer_remove(report->data_dir, report->progress_id);
+        transfer_remove(report->job, report->progress_id);
     buffer_fini(&report->notices);
 }
 
@@ -43,7 +43,7 @@ static void write_progress(const struct report *report)
 {
     struct error ignored;
     BUFFER_AUTO struct buffer text = { 0 };
-    DESCRIPTOR_AUTO int file = transfer_open(report->data_dir, report->progress_id, O_WRONLY | O_CREAT, &ignored);
+    DESCRIPTOR_AUTO int file = transfer_open(report->job, report->progress_id, O_WRONLY | O_CREAT, &ignored);
     emit_open(&text, NULL, '{');
     emit_amounts(report, &text);
     emit_close(&text, '}');

@@ -16,7 +16,8 @@ enum {
 struct report {
     struct buffer notices;
     uint64_t notice_count, entries, files, bytes; /* The last two count only content that was read or written. */
-    const char *data_dir, *progress_id;           /* If set, a transfer that is kept up to date as {files, bytes}. */
+    const struct actor_job *job;
+    const char *progress_id; /* If set, a transfer that is kept up to date as {files, bytes}. */
     uint64_t progress_due_ms;
 };
 

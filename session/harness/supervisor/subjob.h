@@ -8,7 +8,13 @@
 
 static inline struct actor_job subjob_of(const struct actor_job *job, int cancelled)
 {
-    return (struct actor_job){ job->data_dir, job->params, .cancelled = cancelled, .loop = job->loop };
+    struct actor_job part = *job;
+    part.result = (struct buffer){ 0 };
+    part.error.status = STATUS_OK;
+    part.error.text[0] = '\0';
+    part.arena = (struct arena){ 0 };
+    part.cancelled = cancelled;
+    return part;
 }
 
 static inline void subjob_fini(struct actor_job *job)
