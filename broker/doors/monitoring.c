@@ -91,8 +91,11 @@ static void run_metrics(struct connection *connection)
 
 const struct route monitoring_routes[] = {
     { WSI_TOKEN_GET_URI, "/live", run_live },
+    { WSI_TOKEN_HEAD_URI, "/live", run_live },
     { WSI_TOKEN_GET_URI, "/health", run_health, .judge = judge_health },
+    { WSI_TOKEN_HEAD_URI, "/health", run_health, .judge = judge_health },
     { WSI_TOKEN_GET_URI, "/ready", run_ready, .judge = judge_health },
+    { WSI_TOKEN_HEAD_URI, "/ready", run_ready, .judge = judge_health },
     { WSI_TOKEN_GET_URI, "/metrics", run_metrics },
     { 0 },
 };

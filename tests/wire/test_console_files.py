@@ -3,7 +3,7 @@
 import contextlib
 import http.client
 
-from clients import PATIENCE
+from clients import PATIENCE, connect, read_to_end
 from harness import ROOT, Case
 
 TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
@@ -33,6 +33,16 @@ class ConsoleFiles(Case):
         self.assertEqual([self.fetch(path, **known)[0] for path in ("/", "/console/main.js")], [304, 200])
         for path in ("/console/", "/console/core", "/console/tsconfig.json", "/console/../Makefile"):
             self.assertEqual(self.fetch(path)[0], 404, path)
+
+    def test_head_has_no_body_and_runs_only_routes_that_take_it(self):
+        address = self.serve().address
+        statuses = dict.fromkeys(["/", "/console/main.js", "/live", "/health", "/ready"], 200)
+        for path, status in (statuses | dict.fromkeys(["/console/absent.js", "/events", "/api/stats"], 404)).items():
+            client = self.enterContext(connect(address))
+            client.sendall(f"HEAD {path} HTTP/1.1\r\nHost: x\r\n\r\n".encode())
+            head, body = read_to_end(client).decode().split("\r\n\r\n")
+            self.assertRegex(head, rf"(?s)^HTTP/1.1 {status} .*Content-Length: [1-9]", path)
+            self.assertEqual(body, "", path)
 
     def test_up_prints_the_address_and_where_the_key_is(self):
         self.addCleanup(self.shoal, "down")
