@@ -39,9 +39,12 @@ const char *blueprint_provider_name(void)
 
 static bool check_strings(struct json list, const char *name, struct error *error)
 {
-    SCAN_EACH (entry, list)
-        if (entry.value.kind != KIND_STRING)
-            return fail(error, STATUS_INVALID_PARAMS, "%s must hold only strings", name);
+    ARENA_AUTO struct arena arena = { 0 };
+    SCAN_EACH (entry, list) {
+        struct slice text = scan_string(entry.value, &arena);
+        if (entry.value.kind != KIND_STRING || memchr(text.data, '\0', text.size))
+            return fail(error, STATUS_INVALID_PARAMS, "%s must hold only strings without NUL", name);
+    }
     return true;
 }
 

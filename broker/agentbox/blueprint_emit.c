@@ -4,11 +4,6 @@
 #include "providers/credentials.h"
 #include "providers/gateway/gateway.h"
 
-enum {
-    /* A shorter value would be found all over the output. */
-    REDACTED_SIZE_MIN = 8,
-};
-
 /* The three parts of a spawn that the request's variables go to. Each is open. */
 struct grants {
     const struct blueprint *blueprint;
@@ -103,8 +98,11 @@ static bool bind_keys(struct grants *grants, bool takes_brokers)
         const char *key = keys.items[index], *at = strchrnul(key, '@');
         const char *name = arena_text(&grants->arena, (struct slice){ key, (size_t)(at - key) });
         const char *url_name = plan_url_variable(name, &grants->arena);
-        const char *url = asked_variable(grants, url_name) ?: brokers_variable(grants, url_name) ?: at + 1;
-        const char *value = takes_brokers ? brokers_variable(grants, name) : asked_variable(grants, name);
+        const char *brokers_url = brokers_variable(grants, url_name) ?: at + 1;
+        const char *url = asked_variable(grants, url_name) ?: brokers_url;
+        /* A caller who could choose where the broker's key goes could read it there. */
+        const char *brokers_key = strcmp(url, brokers_url) == 0 ? brokers_variable(grants, name) : NULL;
+        const char *value = takes_brokers ? brokers_key : asked_variable(grants, name);
         if (value)
             add_secret(grants, name, value, url);
         else if (takes_brokers && !has_key && index + 1 == keys.count)

@@ -8,6 +8,11 @@
 
 #define CONTAINER_PREFIX "agent-"
 
+enum {
+    /* A shorter value would be found all over a container's output. */
+    REDACTED_SIZE_MIN = 8,
+};
+
 struct container {
     struct member *member;
     struct json made; /* The members of its record that never change. */

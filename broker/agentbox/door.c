@@ -10,10 +10,6 @@
 
 #define USUAL_ORIGINS "http://localhost:3000,http://127.0.0.1:3000,http://localhost:8080,http://127.0.0.1:8080"
 
-enum {
-    REDACTED_SIZE_MIN = 8,
-};
-
 static bool is_listed(struct slice origin)
 {
     for (struct slice rest = slice_of(variable("ALLOWED_ORIGINS") ?: USUAL_ORIGINS); rest.data;)

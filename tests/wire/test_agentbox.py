@@ -108,6 +108,7 @@ class Containers(AgentBoxCase):
             ({}, 422, "Missing task"),
             ({"task": 1}, 422, "task must be a string"),
             ({"task": "t", "env": {"A": 1}}, 422, "env must hold only strings"),
+            ({"task": "t", "env": {"A": "cut\0here"}}, 422, "without NUL"),
             ({"task": "t", "idle_timeout": "1"}, 422, "idle_timeout must be a number"),
             ({"task": "t", "idle_timeout": 0}, 400, "idle_timeout must be from 1"),
             ({"task": "t", "max_lifetime": -5}, 400, "max_lifetime must be from 1"),
@@ -325,6 +326,19 @@ class Queries(AgentBoxCase):
         for environment in {}, {"ANTHROPIC_API_KEY": "the-callers-key"}:
             self.assertEqual(texts(self.query(self.create(env=environment), script)), ["hello shoal-placeholder"])
         self.assertEqual(seen, ["the-brokers-key", "the-callers-key"])
+
+    def test_the_brokers_key_goes_only_to_the_brokers_model(self):
+        model, other = Origin(), Origin()
+        self.addCleanup(model.close)
+        self.addCleanup(other.close)
+        self.serve(ANTHROPIC_API_KEY="the-brokers-key", ANTHROPIC_BASE_URL=model.url)
+        script = (
+            """say $(curl -s --noproxy '' -H "x-api-key: ${ANTHROPIC_API_KEY:-none}" $ANTHROPIC_BASE_URL); result"""
+        )
+        self.assertEqual(texts(self.query(self.create(env={"ANTHROPIC_BASE_URL": other.url}), script)), ["hello"])
+        self.query(self.create(env={"ANTHROPIC_BASE_URL": model.url}), script.replace("--noproxy ''", ""))
+        keys = [[request.headers["x-api-key"] for request in origin.requests] for origin in (other, model)]
+        self.assertEqual(keys, [["none"], ["the-brokers-key"]])
 
     def test_the_log_is_replayed_followed_and_redacted_as_is_a_query(self):
         def read_until(text):
