@@ -95,8 +95,10 @@ class Access(TenantCase):
             request(method, {"timeoutMs": 0} if method == "session.wait" else {}), token=token, protocol=2
         )
         error = reply.get("error", {"data": {"reason": None}})
-        # These two take any such credential, and then refuse a caller that is no driver.
-        return status == 403 or (error["data"]["reason"] == "forbidden" and "for the driver" not in error["message"])
+        # Some take the credential, and then refuse a caller that is no driver, or a session where sandboxes run.
+        return status == 403 or (
+            error["data"]["reason"] == "forbidden" and not re.search("for the driver|^closing", error["message"])
+        )
 
     def test_every_method_is_documented_and_each_credential_gets_only_its_own(self):
         self.serve("--max-login-failures", 0)
