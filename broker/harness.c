@@ -9,6 +9,7 @@
 #include "broker/cluster/errands.h"
 #include "broker/harness_member.h"
 #include "broker/task_actor.h"
+#include "broker/tenants/accounts.h"
 #include "common/emit.h"
 #include "session/harness/conversation.h"
 #include "session/harness/harness_actor.h"
@@ -164,13 +165,21 @@ bool handle_conversation_job(struct call *call)
     return forward(call, buffer_slice(&more));
 }
 
-void harness_reconcile(struct broker *broker)
+void harness_recover(struct broker *broker, const struct tenant *tenant)
 {
     BUFFER_AUTO struct buffer job = { 0 };
     struct error ignored;
     harness_open_job(broker, SLICE("{}"), &job);
     emit_close(&job, '}');
-    actor_post(broker, &OPERATOR, HARNESS_ACTOR, "harness.recover", buffer_slice(&job), &ignored);
+    actor_post(broker, tenant, HARNESS_ACTOR, "harness.recover", buffer_slice(&job), &ignored);
+}
+
+void harness_reconcile(struct broker *broker)
+{
+    harness_recover(broker, &OPERATOR);
+    TABLE_EACH (struct account, account, &broker->accounts->table)
+        if (account->terms.grants & GRANT_HARNESS)
+            harness_recover(broker, &account->tenant);
 }
 
 static struct member *find_agent(struct room *room, struct json caller, struct error *error)

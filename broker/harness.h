@@ -20,6 +20,8 @@ bool handle_harness_job(struct call *call);
 bool handle_conversation_job(struct call *call);
 /* The actor has attached. */
 void harness_reconcile(struct broker *broker);
+/* The same for one tenant, which has become known since. */
+void harness_recover(struct broker *broker, const struct tenant *tenant);
 
 /* Turns the actor's peer into the caller that it acts for, as harness_open_job named that. */
 bool harness_admit_for(struct peer *peer, struct json caller, struct error *error);

@@ -8,8 +8,6 @@
 #include "broker/task_actor.h"
 #include "session/harness/tools/hosts.h"
 
-#define HOST_PREFIX "tools."
-
 enum {
     HOST = KEY | ACTOR,
     HOSTS_MAX = 256,
@@ -19,28 +17,35 @@ enum {
     FIRST_SOCKET_ID = INT32_MAX,
 };
 
-static struct slice kind_of_host(struct call *call)
+/* What the kinds of the caller's tenant's hosts start with. */
+static struct slice host_prefix(struct call *call)
 {
-    return slice_of(arena_format(&call->arena, HOST_PREFIX "%.*s", SLICE_ARGS(call->args.name)));
+    const struct tenant *tenant = &call->peer->tenant;
+    return slice_of(arena_format(&call->arena, "tools%s%s.", tenant_is_operator(tenant) ? "" : "@", tenant->name));
 }
 
-static bool is_host(const struct actor *actor)
+static struct slice kind_of_host(struct call *call)
 {
-    return actor->connection_id && slice_starts_with(actor->entry.key, SLICE(HOST_PREFIX));
+    return slice_of(arena_format(&call->arena, "%s%.*s", host_prefix(call).data, SLICE_ARGS(call->args.name)));
+}
+
+static bool is_host(struct call *call, const struct actor *actor)
+{
+    return actor->connection_id && slice_starts_with(actor->entry.key, host_prefix(call));
 }
 
 static bool check_vacant(struct call *call, const char *tool)
 {
     size_t count = 0;
     TABLE_EACH (struct actor, actor, &call->broker->actors) {
-        if (!is_host(actor))
+        if (!is_host(call, actor))
             continue;
         if (++count == HOSTS_MAX)
             return fail(call->error, STATUS_LIMIT_REACHED, "%d hosts are attached", HOSTS_MAX);
         SCAN_EACH (entry, ((struct json){ actor->methods, KIND_ARRAY }))
             if (scan_string_is(entry.value, slice_of(tool)))
                 return fail(call->error, STATUS_NAME_IN_USE, "the host %s has %s already",
-                            actor->entry.key.data + strlen(HOST_PREFIX), tool);
+                            actor->entry.key.data + host_prefix(call).size, tool);
     }
     return true;
 }
@@ -92,10 +97,10 @@ static bool handle_list_hosts(struct call *call)
 {
     emit_open(call->result, "hosts", '[');
     TABLE_EACH (struct actor, actor, &call->broker->actors) {
-        if (!is_host(actor))
+        if (!is_host(call, actor))
             continue;
         emit_open(call->result, NULL, '{');
-        emit_string(call->result, "name", slice_after(actor->entry.key, strlen(HOST_PREFIX)));
+        emit_string(call->result, "name", slice_after(actor->entry.key, host_prefix(call).size));
         emit_raw(call->result, "tools", actor->tools);
         emit_close(call->result, '}');
     }

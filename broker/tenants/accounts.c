@@ -1,6 +1,7 @@
 #include "broker/tenants/accounts.h"
 
 #include "broker/call.h"
+#include "broker/harness.h"
 #include "broker/tenants/quotas.h"
 #include "common/emit.h"
 #include "common/rpc.h"
@@ -87,8 +88,11 @@ static void take_tenant(struct accounts *accounts, struct json record, struct ar
         list_init(&account->peers);
         table_insert(&accounts->table, &account->entry, slice_of(account->tenant.name));
     }
+    unsigned grants_before = account->terms.grants;
     if (!terms_read(record, &account->terms, &ignored))
         account->terms = (struct terms){ 0 };
+    if (account->terms.grants & ~grants_before & GRANT_HARNESS)
+        harness_recover(accounts->watcher.broker, &tenant);
 }
 
 static void take_key(struct accounts *accounts, struct json record, struct arena *arena)

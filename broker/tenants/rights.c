@@ -110,6 +110,10 @@ static const struct right {
     { "webhook." },
     { "a2a.add", GRANT_HOST_NETWORK },
     { "a2a." },
+    { "harness.", GRANT_HARNESS },
+    { "memory.", GRANT_HARNESS },
+    { "tool.", GRANT_HARNESS },
+    { "audit.", GRANT_HARNESS },
     { "provider.list" },
     { "broker.status" },
 };
@@ -177,7 +181,7 @@ bool rights_check_sandbox(struct call *call, const struct provider *provider, co
         { chooses_upstream(call, plan), GRANT_HOST_NETWORK, "an upstream that no adapter names" },
         { plan->port_count, GRANT_PORTS, "exposing a port" },
         { scan_count(scan_get(plan->sidecar, "repositories")), FETCHES, "a skill repository" },
-        { scan_string_is(scan_get(plan->driven, "protocol"), SLICE(PLANNER_PROTOCOL)), NEVER, "the planner" },
+        { scan_string_is(scan_get(plan->driven, "protocol"), SLICE(PLANNER_PROTOCOL)), GRANT_HARNESS, "the planner" },
         { scan_count(plan->services), NEVER, "a service" },
     };
     for (size_t index = 0; index < COUNT_OF(ways); index++)

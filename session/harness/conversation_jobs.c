@@ -30,7 +30,7 @@ static bool run_interrupt(struct actor_job *job)
     struct conversation conversation;
     if (!id)
         return false;
-    LIVE_AUTO struct live *live = live_enter(id);
+    LIVE_AUTO struct live *live = live_enter(&job->tenant, id);
     emit_boolean(&job->result, "interrupted", live->is_running);
     live_interrupt(live);
     return conversation_load(job, id, &conversation);
@@ -42,7 +42,7 @@ static bool run_delete(struct actor_job *job)
     struct conversation conversation;
     if (!id)
         return false;
-    LIVE_AUTO struct live *live = live_enter(id);
+    LIVE_AUTO struct live *live = live_enter(&job->tenant, id);
     while (live->is_running)
         live_interrupt(live);
     emit_boolean(&job->result, "ok", true);

@@ -27,10 +27,12 @@ static struct live *find_or_add(struct slice id)
     return live;
 }
 
-struct live *live_enter(const char *conversation_id)
+struct live *live_enter(const struct tenant *tenant, const char *conversation_id)
 {
+    ARENA_AUTO struct arena arena = { 0 };
+    const char *key = arena_format(&arena, "%s:%s", tenant->name, conversation_id);
     pthread_mutex_lock(&lives.lock);
-    struct live *live = find_or_add(slice_of(conversation_id));
+    struct live *live = find_or_add(slice_of(key));
     live->user_count++;
     pthread_mutex_unlock(&lives.lock);
     pthread_mutex_lock(&live->lock);

@@ -6,6 +6,7 @@
 
 #include "common/error.h"
 #include "common/table.h"
+#include "common/tenant.h"
 
 struct live {
     struct table_entry entry;
@@ -20,7 +21,7 @@ struct live {
 };
 
 /* Returns it locked, and with no run that is closing. */
-struct live *live_enter(const char *conversation_id);
+struct live *live_enter(const struct tenant *tenant, const char *conversation_id);
 void live_leave(struct live **place);
 #define LIVE_AUTO __attribute__((cleanup(live_leave)))
 

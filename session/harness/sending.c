@@ -254,7 +254,7 @@ bool conversation_job_send(struct actor_job *job, const struct team_tools *team)
     struct json earlier;
     if (!read_sending(job, &sending, &settings))
         return false;
-    LIVE_AUTO struct live *live = live_enter(sending.conversation_id);
+    LIVE_AUTO struct live *live = live_enter(&job->tenant, sending.conversation_id);
     if (!open_conversation(job, &sending, &settings, &conversation) ||
         !input_find(job, &conversation, sending.id, &earlier))
         return false;
@@ -274,7 +274,7 @@ bool conversation_job_resume(struct actor_job *job, const struct team_tools *tea
     struct conversation conversation;
     if (!id)
         return false;
-    LIVE_AUTO struct live *live = live_enter(id);
+    LIVE_AUTO struct live *live = live_enter(&job->tenant, id);
     if (!conversation_load(job, id, &conversation) || !check_caller(job, &conversation))
         return false;
     conversation_emit(&conversation, &job->result);

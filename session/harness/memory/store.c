@@ -15,6 +15,7 @@ enum {
 /* Agents whose names fall on the same one take turns with it. */
 struct shelf {
     pthread_mutex_t lock;
+    struct tenant tenant;
     struct slice path;
     struct buffer text;
     uint64_t version; /* 0 for a missing file. */
@@ -35,7 +36,7 @@ static struct shelf shelves[SHELF_COUNT] = { [0 ... SHELF_COUNT - 1] = { PTHREAD
 static struct link waiting = { &waiting, &waiting };
 static pthread_mutex_t waiting_lock = PTHREAD_MUTEX_INITIALIZER;
 
-static struct shelf *take_shelf(const char *agent, struct arena *arena)
+static struct shelf *take_shelf(const struct tenant *tenant, const char *agent, struct arena *arena)
 {
     const char *path = arena_format(arena, "%s/memory/memories.jsonl", agent_directory(agent, arena));
     size_t sum = 0;
@@ -43,7 +44,9 @@ static struct shelf *take_shelf(const char *agent, struct arena *arena)
         sum += (unsigned char)*letter;
     struct shelf *shelf = &shelves[sum % SHELF_COUNT];
     pthread_mutex_lock(&shelf->lock);
-    if (!slice_is(shelf->path, path)) {
+    if (!slice_is(shelf->path, path) || !tenant_is(&shelf->tenant, tenant)) {
+        shelf->tenant = *tenant;
+        shelf->text.size = 0;
         slice_replace(&shelf->path, slice_of(path));
         shelf->version = 0;
     }
@@ -92,11 +95,11 @@ static bool apply(struct shelf *shelf, struct link *changes, struct actor_job *j
     return !is_changed || store(shelf, job);
 }
 
-static void gather(const char *agent, struct link *changes)
+static void gather(const struct change *own, struct link *changes)
 {
     pthread_mutex_lock(&waiting_lock);
     LIST_EACH (struct change, change, &waiting, link)
-        if (strcmp(change->agent, agent) == 0) {
+        if (strcmp(change->agent, own->agent) == 0 && tenant_is(&change->job->tenant, &own->job->tenant)) {
             list_remove(&change->link);
             list_append(changes, &change->link);
         }
@@ -107,7 +110,7 @@ static void carry(struct shelf *shelf, const struct change *own)
 {
     SUBJOB_AUTO struct actor_job job = subjob_of(own->job, own->job->cancelled);
     struct link changes = { &changes, &changes };
-    gather(own->agent, &changes);
+    gather(own, &changes);
     bool is_stored;
     for (int tries = 1; !(is_stored = refresh(shelf, &job) && apply(shelf, &changes, &job)); tries++)
         if (job.error.status != STATUS_VERSION_CONFLICT || tries == TRIES_MAX)
@@ -126,7 +129,7 @@ static bool commit(struct change *change)
     pthread_mutex_lock(&waiting_lock);
     list_append(&waiting, &change->link);
     pthread_mutex_unlock(&waiting_lock);
-    struct shelf *shelf = take_shelf(change->agent, &arena);
+    struct shelf *shelf = take_shelf(&change->job->tenant, change->agent, &arena);
     if (!change->is_done)
         carry(shelf, change);
     pthread_mutex_unlock(&shelf->lock);
@@ -135,7 +138,7 @@ static bool commit(struct change *change)
 
 bool memory_store_read(struct actor_job *job, const char *agent, struct buffer *memories, size_t *unread_count)
 {
-    struct shelf *shelf = take_shelf(agent, &job->arena);
+    struct shelf *shelf = take_shelf(&job->tenant, agent, &job->arena);
     bool is_read = refresh(shelf, job);
     struct slice text = { arena_text(&job->arena, buffer_slice(&shelf->text)), shelf->text.size };
     pthread_mutex_unlock(&shelf->lock);

@@ -26,7 +26,7 @@ static pthread_cond_t settled = PTHREAD_COND_INITIALIZER;
 
 static bool go_together(const struct share *one, const struct share *other)
 {
-    return strcmp(one->workspace, other->workspace) == 0;
+    return tenant_is(&one->job->tenant, &other->job->tenant) && strcmp(one->workspace, other->workspace) == 0;
 }
 
 static bool must_wait(const struct share *own)
