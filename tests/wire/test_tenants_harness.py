@@ -38,7 +38,7 @@ class Harness(PlannerCase):
         for (who, word), (_, other) in zip(both, reversed(both), strict=True):
             self.assertEqual([memory["content"] for memory in who.call("memory.list")["memories"]], [word])
             self.refusal("unsupported", who.call, "tool.use", tool=other)
-            self.refusal("forbidden", who.call, "tool.use", tool=word)
+            self.assertIn(word, [tool["name"] for tool in who.call("tool.list")["tools"]])
         spawn = add_tenant(self.broker, "plain").team().call
         self.assertIn(
             "grant harness", self.refusal("forbidden", spawn, "session.spawn", name="p", agent="planner").message
