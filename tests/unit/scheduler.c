@@ -73,7 +73,7 @@ Test(scheduler, priority_comes_first_and_then_the_order_of_the_list)
     const struct candidate candidates[] = { { "process", .priority = -1 },
                                             { "local", WORDS("runtime.codex") },
                                             { "local", WORDS("codex.exec", "runtime.codex") },
-                                            { "e2b", .priority = 5 } };
+                                            { "nowhere", .priority = 5 } };
     const struct verdict *verdicts = selection_rank(CHECKED(.prompt = "a", .required = WORDS("isolation")), candidates,
                                                     COUNT_OF(candidates), (struct catalog){ 0 }, &test_arena);
     const size_t order[] = { 3, 1, 2, 0 };
@@ -81,7 +81,7 @@ Test(scheduler, priority_comes_first_and_then_the_order_of_the_list)
         cr_assert_eq(verdicts[index].candidate, &candidates[order[index]]);
         cr_assert_eq(verdicts[index].state, order[index] == 2 ? VERDICT_FIT : VERDICT_REJECTED);
     }
-    ASSERT_HOLDS(verdicts[0].reason, "e2b");
+    ASSERT_HOLDS(verdicts[0].reason, "nowhere");
     cr_assert_str_eq(verdicts[1].reason, "lacks codex.exec");
     cr_assert_str_eq(verdicts[3].reason, "lacks runtime.codex, codex.exec, isolation");
 }

@@ -19,7 +19,7 @@ static void find_name(const char *signature, char *name, size_t size)
 static int survey(const char *path, FILE *report)
 {
     FILE *source = fopen(path, "r");
-    char line[1024], name[128] = "";
+    char line[1024], name[128] = "?"; /* For one whose line starts with an attribute. */
     int count = 0;
     for (int number = 1, opened = 0; source && fgets(line, sizeof line, source); number++) {
         if (strcmp(line, "{\n") == 0) {
