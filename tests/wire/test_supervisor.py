@@ -92,7 +92,7 @@ class Policy(ToolCase):
         self.refusal("forbidden", self.broker.join(token=self.lead.auth["token"]).call, "tool.list")
 
     def test_a_sub_agent_gains_nothing_by_the_name_that_it_is_given(self):
-        self.serve_tools(agents={"admin": EVERYTHING, "boss": {"readablePaths": "/"}})
+        self.serve_tools(agents={"admin": EVERYTHING, "boss": {"allowedTools": "*", "readablePaths": "/"}})
         command = ["sh", "-c", "shoal-agent spawn admin -- true"]
         self.lead.call("session.spawn", name="boss", command=command, grants=["spawn"])
         self.lead.call("session.wait", names=["boss"])

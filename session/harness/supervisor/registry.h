@@ -11,6 +11,7 @@ struct toolbox {
     /* Its own, and then those of the agents that spawned it. A name is the spawner's choice, so all must agree. */
     struct buffer policies;
     bool has_lineage;
+    bool has_only_owners_tools; /* Those of toolbox_add: it, or an agent that spawned it, was given no others. */
     struct table tools, function_names;
     struct slice hosts; /* What the broker last said of them. */
     struct server *servers;

@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/emit.h"
 #include "common/log.h"
+#include "session/harness/conversation.h"
 #include "session/harness/supervisor/registry.h"
 #include "session/harness/supervisor/subjob.h"
 #include "session/harness/tools/built_in.h"
@@ -18,6 +19,7 @@ struct registered {
     struct table_entry entry, by_function;
     struct tool tool;
     const void *source; /* A server, or the box's `hosts`; NULL for a tool that stays. */
+    bool is_owners;
 };
 
 struct server {
@@ -57,7 +59,10 @@ static bool add(struct toolbox *box, const struct tool *tool, const void *source
 
 bool toolbox_add(struct toolbox *box, const struct tool *tool, struct error *error)
 {
-    return add(box, tool, NULL, error);
+    if (!add(box, tool, NULL, error))
+        return false;
+    look_up(box, tool->name)->is_owners = true;
+    return true;
 }
 
 /* `tools` holds struct tool. */
@@ -74,10 +79,11 @@ static void replace(struct toolbox *box, const void *source, const struct buffer
             log_warning("%s; the later one is left out", error.text);
 }
 
-static void add_policy(struct toolbox *box, const char *agent)
+static struct policy add_policy(struct toolbox *box, const char *agent)
 {
     struct policy policy = configuration_policy(&box->configuration, agent, &box->arena);
     BUFFER_PUSH(&box->policies, policy);
+    return policy;
 }
 
 static void add_servers(struct toolbox *box)
@@ -102,7 +108,7 @@ struct toolbox *toolbox_new(struct json configuration, const char *agent, struct
     add_policy(box, agent);
     add_servers(box);
     for (const struct tool *const *tool = built_in_tools; *tool; tool++)
-        toolbox_add(box, *tool, error);
+        add(box, *tool, NULL, error);
     return box;
 }
 
@@ -127,6 +133,18 @@ static struct json find_agent(struct json agents, struct slice name)
     return (struct json){ 0 };
 }
 
+/* Without a list only a planner has tools to pass on. Its conversation tells it from other agents. */
+static bool add_ancestor(struct toolbox *box, struct actor_job *job, const char *name, struct json agent)
+{
+    const char *sandbox_id = scan_text(scan_get(agent, "sandboxId"), &job->arena);
+    bool has_list = add_policy(box, name).tools.items;
+    /* One that was unregistered has taken the rest of the line with it. */
+    if (agent.kind && (has_list || conversation_load(job, sandbox_id, &(struct conversation){ 0 })))
+        return true;
+    box->has_only_owners_tools = true;
+    return !agent.kind || job->error.status == STATUS_NOT_FOUND;
+}
+
 bool toolbox_join(struct toolbox *box, struct actor_job *job, const char *session_id, struct json *agent)
 {
     struct json session;
@@ -135,8 +153,9 @@ bool toolbox_join(struct toolbox *box, struct actor_job *job, const char *sessio
     struct json agents = scan_get(session, "agents"), child = *agent = find_agent(agents, slice_of(box->agent));
     for (size_t left = scan_count(agents); !box->has_lineage && left && scan_get(child, "parent").kind; left--) {
         const char *parent = scan_text(scan_get(child, "parent"), &job->arena);
-        add_policy(box, parent);
         child = find_agent(agents, slice_of(parent));
+        if (!add_ancestor(box, job, parent, child))
+            return false;
     }
     box->has_lineage = true;
     return true;
@@ -144,8 +163,7 @@ bool toolbox_join(struct toolbox *box, struct actor_job *job, const char *sessio
 
 void toolbox_demand_list(struct toolbox *box)
 {
-    struct words *tools = &BUFFER_ITEMS(&box->policies, struct policy)->tools;
-    tools->items = tools->items ?: arena_zeroed(&box->arena, sizeof *tools->items);
+    box->has_only_owners_tools |= !BUFFER_ITEMS(&box->policies, struct policy)->tools.items;
 }
 
 bool toolbox_grants(const struct toolbox *box, const struct requirement *requirement,
@@ -194,7 +212,8 @@ static bool refresh_hosts(struct toolbox *box, struct actor_job *job)
 static bool refresh_server(struct toolbox *box, struct server *server, struct actor_job *job)
 {
     BUFFER_AUTO struct buffer tools = { 0 };
-    if (!all_allow(box, server->prefix, policy_allows_prefix) || !mcp_client_is_stale(server->client))
+    if (box->has_only_owners_tools || !all_allow(box, server->prefix, policy_allows_prefix) ||
+        !mcp_client_is_stale(server->client))
         return true;
     if (!mcp_client_list(server->client, job, &tools, &box->arena)) {
         server->resting_until_ms = job->error.status == STATUS_INTERRUPTED ? 0 : clock_steady_ms() + SERVER_REST_MS;
@@ -204,13 +223,19 @@ static bool refresh_server(struct toolbox *box, struct server *server, struct ac
     return true;
 }
 
+static bool is_allowed(const struct toolbox *box, const char *name)
+{
+    const struct registered *found = table_find(&box->tools, slice_of(name));
+    return (!box->has_only_owners_tools || (found && found->is_owners)) && all_allow(box, name, policy_allows_tool);
+}
+
 /* A model is not offered a tool that every use of would be refused. */
 static bool is_usable(const struct toolbox *box, const struct tool *tool)
 {
     for (const char *const *kind = tool->kinds; kind && *kind; kind++)
         if (!all_allow(box, *kind, policy_grants_kind))
             return false;
-    return all_allow(box, tool->name, policy_allows_tool);
+    return is_allowed(box, tool->name);
 }
 
 bool toolbox_list(struct toolbox *box, struct actor_job *job, struct buffer *tools)
@@ -244,7 +269,7 @@ const struct tool *toolbox_find(struct toolbox *box, struct actor_job *job, cons
     name = found ? found->tool.name : name;
     if ((!found || found->source) && !refresh_for(box, job, name))
         return NULL;
-    if (!all_allow(box, name, policy_allows_tool))
+    if (!is_allowed(box, name))
         error_set(&job->error, STATUS_FORBIDDEN, "%.150s is not among the allowedTools of %s", name, box->agent);
     else if (!(found = table_find(&box->tools, slice_of(name))))
         error_set(&job->error, STATUS_UNSUPPORTED, "there is no tool named %.150s", name);
