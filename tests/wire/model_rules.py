@@ -1,5 +1,6 @@
 """What the Responses API and Chat Completions refuse in a request, as DeepSeek and OpenAI word it."""
 
+import json
 import re
 
 REASONING_MISSING = "The `{}` in the thinking mode must be passed back to the API."
@@ -21,6 +22,8 @@ def check_common(body, functions):
     require(all(re.fullmatch(r"[\w-]{1,64}", name, re.ASCII) for name in names), "Invalid 'tools[].name'.")
     require(len(set(names)) == len(names), "Tool names must be unique.")
     require(all(each.get("parameters", {}).get("type") == "object" for each in functions), "Invalid schema.")
+    require(all("properties" in each["parameters"] for each in functions), "Object schema missing properties.")
+    require(not re.search("[\ud800-\udfff]", json.dumps(body, ensure_ascii=False)), "Lone surrogate in hex escape.")
 
 
 def check_responses(body, issued):

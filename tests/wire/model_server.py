@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import re
 import socket
 import threading
 from collections.abc import Callable
@@ -34,6 +35,7 @@ class Say:
     searches: bool = False
     status: str = "completed"  # Or incomplete, or failed.
     is_split: bool = False  # Into single bytes, with CRLF and comments.
+    numbers_calls: bool = True  # Some services give every call of a chat the index 0.
     cut: str | None = None  # Before the last event: "clean" ends the HTTP body properly, "abrupt" does not.
     pause: Callable[[], object] | None = None  # Called once the first text has gone out.
 
@@ -126,7 +128,11 @@ class Handler(BaseHTTPRequestHandler):
         parts = next(serials), request.body["model"], items, step.status
         if request.body.get("stream"):
             events = model_streams.completion_events if request.is_chat else model_streams.response_events
-            self.stream(events(*parts), step)
+            events = events(*parts)
+            self.stream(
+                events if step.numbers_calls else json.loads(re.sub(r'"index": \d+', '"index": 0', json.dumps(events))),
+                step,
+            )
         else:
             self.send_json(200, (model_streams.completion if request.is_chat else model_streams.response)(*parts), {})
 

@@ -113,13 +113,25 @@ static void emit_request(const struct model_request *request, struct buffer *bod
                    settings->output_tokens.value);
 }
 
-/* NULL past the limit. */
-static struct call *call_at(struct model_stream *stream, uint64_t index)
+/* Some services number every call 0, or none of them, so a name with another id begins a new one. */
+static bool begins_another(const struct call *call, struct json fragment)
 {
-    size_t count = BUFFER_COUNT(&stream->calls, struct call);
-    for (size_t position = 0; position < count; position++)
-        if (BUFFER_ITEMS(&stream->calls, struct call)[position].index == index)
-            return &BUFFER_ITEMS(&stream->calls, struct call)[position];
+    BUFFER_AUTO struct buffer id = { 0 }, name = { 0 };
+    append_escaped(&id, scan_get(fragment, "id"));
+    append_escaped(&name, scan_get(scan_get(fragment, "function"), "name"));
+    return name.size && id.size && call->id.size && !slice_equals(buffer_slice(&id), buffer_slice(&call->id));
+}
+
+/* NULL past the limit. */
+static struct call *call_of(struct model_stream *stream, struct json fragment)
+{
+    struct call *calls = BUFFER_ITEMS(&stream->calls, struct call);
+    uint64_t index = scan_number(scan_get(fragment, "index"));
+    size_t count = BUFFER_COUNT(&stream->calls, struct call), after = count;
+    while (after && calls[after - 1].index != index)
+        after--;
+    if (after && !begins_another(&calls[after - 1], fragment))
+        return &calls[after - 1];
     if (count == CALLS_MAX)
         return NULL;
     BUFFER_PUSH(&stream->calls, (struct call){ index });
@@ -129,7 +141,7 @@ static struct call *call_at(struct model_stream *stream, uint64_t index)
 /* Some services repeat the id and the name in every fragment. */
 static void take_fragment(struct model_stream *stream, struct json fragment)
 {
-    struct call *call = call_at(stream, scan_number(scan_get(fragment, "index")));
+    struct call *call = call_of(stream, fragment);
     struct json function = scan_get(fragment, "function");
     if (!call) {
         error_set(&stream->failure, STATUS_TOO_LARGE, "the model made more than %d calls at once", CALLS_MAX);

@@ -31,11 +31,25 @@ struct reading {
     bool is_refused; /* By our own side, so asking again would not help. */
 };
 
+/* A service refuses the whole request over one schema without these two, and hosts and servers do leave them out. */
+static void emit_parameters(struct slice text, struct buffer *out)
+{
+    struct json schema;
+    scan_document(text, &schema);
+    emit_raw(out, "parameters", SLICE("{\"type\":\"object\""));
+    SCAN_EACH (entry, schema)
+        if (!scan_string_is(entry.key, SLICE("type")))
+            buffer_format(out, ",%.*s:%.*s", SLICE_ARGS(entry.key.text), SLICE_ARGS(entry.value.text));
+    if (!scan_get(schema, "properties").kind)
+        emit_raw(out, "properties", SLICE("{}"));
+    emit_close(out, '}');
+}
+
 void model_emit_function(const struct tool *tool, struct buffer *out)
 {
     emit_text(out, "name", tool->function_name);
     emit_text(out, "description", tool->description ?: "");
-    emit_raw(out, "parameters", slice_of(tool->schema));
+    emit_parameters(slice_of(tool->schema), out);
 }
 
 static bool speaks_of_context(const char *text)
@@ -172,6 +186,23 @@ static bool pause_before_retry(struct http_client *client, const struct model_re
            fail(error, STATUS_INTERRUPTED, "the call to " PEER " was cancelled");
 }
 
+/* Whether the text starts with the escape of a surrogate whose second digit is one of `digits`. */
+static bool starts_with_surrogate(const char *text, const char *digits)
+{
+    return strncasecmp(text, "\\ud", 3) == 0 && text[3] && strchr(digits, tolower((unsigned char)text[3]));
+}
+
+/* Services refuse half of a pair, which printing a binary file can leave in a history for good. */
+static void replace_lone_surrogates(struct buffer *body)
+{
+    const size_t escape_size = strlen("\\ud800");
+    for (char *at = (char *)buffer_text(body); (at = strchr(at, '\\')); at += 2)
+        if (starts_with_surrogate(at, "89ab") && starts_with_surrogate(at + escape_size, "cdef"))
+            at += escape_size;
+        else if (starts_with_surrogate(at, "89abcdef"))
+            memcpy(at + 2, (const char[]){ 'f', 'f', 'f', 'd' }, escape_size - 2);
+}
+
 static void emit_body(const struct model_request *request, const struct model_api *api, struct buffer *body)
 {
     emit_open(body, NULL, '{');
@@ -184,6 +215,7 @@ static void emit_body(const struct model_request *request, const struct model_ap
     buffer_append_byte(body, '"');
     api->emit_request(request, body);
     emit_close(body, '}');
+    replace_lone_surrogates(body);
 }
 
 bool model_ask(struct http_client *client, const struct model_request *request, struct model_response *response,
