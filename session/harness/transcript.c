@@ -151,13 +151,28 @@ static bool take_input(struct transcript *transcript, struct json input)
 }
 
 /* They are taken in order, so a count says which are new. */
+static size_t count_taken(const struct transcript *transcript)
+{
+    size_t taken = 0;
+    for (size_t index = 0; index < transcript_count(transcript); index++)
+        taken += transcript_at(transcript, index)->kind == ENTRY_USER && *transcript_at(transcript, index)->run_id;
+    return taken;
+}
+
+bool transcript_find_inputs(const struct transcript *transcript, bool *has_some)
+{
+    struct json inputs;
+    if (!list(transcript->job, transcript->conversation, INPUT_PREFIX, &inputs))
+        return false;
+    *has_some = scan_count(inputs) > count_taken(transcript);
+    return true;
+}
+
 bool transcript_take_inputs(struct transcript *transcript)
 {
     SUBJOB_AUTO struct actor_job step = subjob_of(transcript->job, transcript->job->cancelled);
     struct json inputs;
-    size_t taken = 0, position = 0;
-    for (size_t index = 0; index < transcript_count(transcript); index++)
-        taken += transcript_at(transcript, index)->kind == ENTRY_USER && *transcript_at(transcript, index)->run_id;
+    size_t taken = count_taken(transcript), position = 0;
     if (!list(&step, transcript->conversation, INPUT_PREFIX, &inputs))
         return subjob_fail(&step, &transcript->job->error);
     SCAN_EACH (input, inputs)

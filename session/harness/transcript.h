@@ -64,4 +64,6 @@ bool input_store(struct actor_job *job, const struct conversation *conversation,
 bool input_find(struct actor_job *job, const struct conversation *conversation, const char *id, struct json *input);
 /* The first input of the conversation's latest run, or absent. */
 bool input_find_opening(struct actor_job *job, const struct conversation *conversation, struct json *input);
+/* Whether any input has yet to be taken. */
+bool transcript_find_inputs(const struct transcript *transcript, bool *has_some);
 bool transcript_take_inputs(struct transcript *transcript);

@@ -94,6 +94,9 @@ static bool read_settings(struct planner *planner)
     if (service.kind) {
         settings->base_url = scan_text(scan_get(service, "upstream"), &job->arena);
         settings->api_key = scan_text(scan_get(service, "value"), &job->arena);
+    } else if (settings->api_key && !(settings->api_key = mcp_expand(settings->api_key, job))) {
+        planner->reason = "missing_key";
+        return fail_within(&job->error, "api-key");
     }
     SCAN_EACH (secret, scan_get(planner->member, "secrets"))
         words_add(&planner->secrets, scan_text(scan_get(secret.value, "value"), &job->arena), &job->arena);
@@ -105,19 +108,12 @@ static bool read_settings(struct planner *planner)
     return false;
 }
 
-static bool refuse_search(struct tool_use *use)
-{
-    return fail(&use->job->error, STATUS_UNSUPPORTED, "only the model's service can run web_search");
-}
-
 static bool fill_toolbox(struct planner *planner)
 {
-    /* It is in the toolbox so that policy can withhold it, and is offered as the service's own. */
-    const struct tool search = { "web_search", "Search the web.", "{\"type\":\"object\"}", .run = refuse_search };
     planner->toolbox = toolbox_new(planner->settings.tools, planner->conversation->agent, &planner->job.error);
-    return planner->toolbox && toolbox_add(planner->toolbox, &search, &planner->job.error) &&
-           planner_add_shell(planner) && planner_add_asking(planner) && planner_add_skills(planner) &&
-           planner_add_team(planner) && planner_add_spawning(planner);
+    return planner->toolbox && planner_add_searching(planner) && planner_add_shell(planner) &&
+           planner_add_asking(planner) && planner_add_skills(planner) && planner_add_team(planner) &&
+           planner_add_spawning(planner);
 }
 
 static bool begin_supervised(struct planner *planner)

@@ -59,6 +59,11 @@ bool planner_play_prelude(struct planner *planner);
 /* rounds.c. Goes on until the model has answered and no input waits. */
 bool planner_converse(struct planner *planner);
 bool planner_take_inputs(struct planner *planner);
+/* Fails once the run has spent its limit. */
+bool planner_check_budget(struct planner *planner);
+/* Counts what a response cost, and gives that. Adds the members of a `usage` event to an open object. */
+struct tally;
+uint64_t planner_charge(struct planner *planner, const struct tally *usage, struct buffer *out);
 /* NULL if the run has none yet. */
 const struct entry *planner_last_entry(const struct planner *planner);
 /* The text of the run's last response, escaped. */
@@ -79,6 +84,7 @@ static inline struct planner *planner_of(const struct tool_use *use)
 /* Each adds its tools to the toolbox. */
 bool planner_add_shell(struct planner *planner);
 bool planner_add_asking(struct planner *planner);
+bool planner_add_searching(struct planner *planner);
 bool planner_add_skills(struct planner *planner);
 bool planner_add_team(struct planner *planner);
 bool planner_add_spawning(struct planner *planner);

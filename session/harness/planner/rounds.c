@@ -41,7 +41,7 @@ static bool on_model_event(void *context, const char *type, struct slice text, s
     return false;
 }
 
-static bool check_budget(struct planner *planner)
+bool planner_check_budget(struct planner *planner)
 {
     struct json budget = scan_get(planner->meter, "budget");
     if (!budget.kind || planner->spent < scan_number(budget))
@@ -81,11 +81,10 @@ static bool list_tools(struct planner *planner, struct buffer *tools, bool *has_
         return subjob_fail(&step, &planner->job.error);
     for (size_t index = 0; index < BUFFER_COUNT(&allowed, const struct tool *); index++) {
         const struct tool *tool = BUFFER_ITEMS(&allowed, const struct tool *)[index];
-        if (strcmp(tool->name, "web_search") != 0)
+        if (tool->context != planner || strcmp(tool->name, WEB_SEARCH) != 0)
             BUFFER_PUSH(tools, tool);
         else
-            *has_web_search =
-                !planner->settings.no_web_search && !toolbox_wants_approval(planner->toolbox, tool->name, NULL);
+            *has_web_search = !toolbox_wants_approval(planner->toolbox, tool->name, NULL);
     }
     return true;
 }
@@ -115,34 +114,35 @@ static bool fit_context(struct planner *planner, const struct model_request *req
     return true;
 }
 
-static uint64_t cost_of(const struct planner *planner, const struct tally *usage)
+uint64_t planner_charge(struct planner *planner, const struct tally *usage, struct buffer *out)
 {
     struct tally prices = { .input_price = scan_number(scan_get(planner->meter, "inputPrice")),
                             .cached_price = scan_number(scan_get(planner->meter, "cachedPrice")),
                             .output_price = scan_number(scan_get(planner->meter, "outputPrice")) };
-    return turn_price(&prices, usage);
+    uint64_t cost = turn_price(&prices, usage);
+    emit_number(out, "inputTokens", usage->input_tokens);
+    emit_number(out, "cachedTokens", usage->cached_tokens);
+    emit_number(out, "outputTokens", usage->output_tokens);
+    if (planner->meter.kind)
+        emit_dollars(out, "cost", cost);
+    planner->spent += cost;
+    return cost;
 }
 
 static bool store_response(struct planner *planner, const struct model_response *response)
 {
     BUFFER_AUTO struct buffer entry = { 0 };
     struct json items = { buffer_slice(&response->items), KIND_ARRAY };
-    uint64_t cost = cost_of(planner, &response->usage);
     entry_open(&entry, ENTRY_MODEL, planner->conversation->run_id);
     /* Reasoning that led to nothing is refused when it is sent back. */
     emit_raw(&entry, "items",
              items_have(items, "message") || items_have(items, "function_call") ? items.text : SLICE("[]"));
     if (response->incomplete.size)
         buffer_format(&entry, ",\"incomplete\":\"%.*s\"", SLICE_ARGS(buffer_slice(&response->incomplete)));
-    emit_number_if(&entry, "micros", cost);
     emit_open(&entry, "usage", '{');
-    emit_number(&entry, "inputTokens", response->usage.input_tokens);
-    emit_number(&entry, "cachedTokens", response->usage.cached_tokens);
-    emit_number(&entry, "outputTokens", response->usage.output_tokens);
-    if (planner->meter.kind)
-        emit_dollars(&entry, "cost", cost);
+    uint64_t cost = planner_charge(planner, &response->usage, &entry);
     emit_close(&entry, '}');
-    planner->spent += cost;
+    emit_number_if(&entry, "micros", cost);
     return transcript_append(&planner->transcript, &entry) &&
            (!items_have(items, "web_search_call") ||
             run_audit(planner->run, "model.web_search", NO_SLICE, &planner->job.error));
@@ -156,7 +156,7 @@ static bool ask_model(struct planner *planner)
         &planner->settings,         &planner->transcript, buffer_slice(&planner->instructions), &tools,
         .on_event = on_model_event, .context = planner
     };
-    if (!check_budget(planner) || !check_rounds(planner) || !check_member(planner) ||
+    if (!planner_check_budget(planner) || !check_rounds(planner) || !check_member(planner) ||
         !list_tools(planner, &tools, &request.has_web_search))
         return false;
     while (fit_context(planner, &request)) {
@@ -200,6 +200,17 @@ bool planner_take_inputs(struct planner *planner)
     return !atomic_exchange(&planner->live->has_input, false) || transcript_take_inputs(&planner->transcript);
 }
 
+/* A run begins by assuming that input waits, which would cut short the wait that a resumed one goes back to. */
+static bool recount_inputs(struct planner *planner)
+{
+    bool has_some = true;
+    planner->live->has_input = false;
+    bool is_counted = transcript_find_inputs(&planner->transcript, &has_some);
+    if (has_some)
+        planner->live->has_input = true;
+    return is_counted;
+}
+
 /* A member's budget is what the broker says is left, so its earlier rounds are counted already. */
 static uint64_t spent_before(const struct planner *planner)
 {
@@ -214,9 +225,11 @@ bool planner_converse(struct planner *planner)
 {
     planner->spent = spent_before(planner);
     planner->window_size = planner->settings.context_tokens.value * BYTES_A_TOKEN;
+    if (planner->is_resumed && !recount_inputs(planner))
+        return false;
     for (;;) {
         if (transcript_open_call(&planner->transcript).kind &&
-            !(check_budget(planner) && planner_answer_calls(planner)))
+            !(planner_check_budget(planner) && planner_answer_calls(planner)))
             return false;
         if (!planner_take_inputs(planner))
             return false;

@@ -6,6 +6,9 @@
 
 #include "common/actor.h"
 
+/* A toolbox that has a tool of this name serves code mode's searches with it, unless another is configured. */
+#define WEB_SEARCH "web_search"
+
 struct toolbox;
 struct run;
 

@@ -28,7 +28,8 @@ static struct requirement searching(const char *tool)
 /* Code that says nothing of searching can still search, where that is granted. */
 static const char *search_tool_of(const struct tool_use *use)
 {
-    struct requirement search = searching(settings_of(use)->search_tool);
+    bool has_default = table_find(&use->run->plan.toolbox->tools, SLICE(WEB_SEARCH));
+    struct requirement search = searching(settings_of(use)->search_tool ?: has_default ? WEB_SEARCH : NULL);
     bool is_wanted = input_text(use, "searchProvider") || scan_count(scan_get(use->input, "queries"));
     return is_wanted || toolbox_grants(use->run->plan.toolbox, &search, policy_grants) ? search.id : NULL;
 }
