@@ -20,6 +20,7 @@ static const struct option_row rows[] = {
     { "silence-timeout", NULL, OPTION_DURATION, AT(silence_timeout) },
     { "shell-timeout", NULL, OPTION_DURATION, AT(shell_timeout) },
     { "question-timeout", NULL, OPTION_DURATION, AT(question_timeout) },
+    { "run-retention", NULL, OPTION_DURATION, AT(run_retention) },
     { "provider", NULL, OPTION_TEXT, AT(provider) },
     { "image", NULL, OPTION_TEXT, AT(image) },
     { "network", NULL, OPTION_TEXT, AT(network) },
@@ -36,17 +37,22 @@ static const struct option_row rows[] = {
     { 0 },
 };
 
-/* OpenAI's variables are often set for other programs, and their key must not go to another service unasked. */
+static const char *own_variable(const char *suffix)
+{
+    ARENA_AUTO struct arena arena = { 0 };
+    return variable(arena_format(&arena, "SANDBANK_DEEPSEEK_%s", suffix))
+               ?: variable(arena_format(&arena, "DEEPSEEK_%s", suffix));
+}
+
+/* OpenAI's variables are often set for other programs. Unasked, no key goes to the URL of the other pair. */
 static const char *service_variable(const char *suffix)
 {
     ARENA_AUTO struct arena arena = { 0 };
     const char *url = variable("OPENAI_BASE_URL") ?: "";
+    bool has_own = own_variable("BASE_URL") || own_variable("API_KEY");
     bool takes_openai = slice_is(slice_of(variable("SANDBANK_DEEPSEEK_USE_OPENAI_ENV")), "1") ||
-                        strcasestr(url, "deepseek") || strcasestr(url, "openrouter");
-    return variable(arena_format(&arena, "SANDBANK_DEEPSEEK_%s", suffix))
-               ?: variable(arena_format(&arena, "DEEPSEEK_%s", suffix))
-               ?: takes_openai ? variable(arena_format(&arena, "OPENAI_%s", suffix))
-                               : NULL;
+                        (!has_own && (strcasestr(url, "deepseek") || strcasestr(url, "openrouter")));
+    return own_variable(suffix) ?: takes_openai ? variable(arena_format(&arena, "OPENAI_%s", suffix)) : NULL;
 }
 
 void harness_settings_from_environment(struct buffer *section)
@@ -114,6 +120,7 @@ static bool resolve_numbers(struct harness_settings *settings, struct error *err
         { &settings->silence_timeout, 5 * minute_ms },
         { &settings->shell_timeout, 10 * minute_ms },
         { &settings->question_timeout, 30 * minute_ms },
+        { &settings->run_retention, minute_ms * 60 * 24 * 30 },
     };
     for (size_t index = 0; index < COUNT_OF(rules); index++)
         if (!(rules[index].number->value = number_or(*rules[index].number, rules[index].fallback)))

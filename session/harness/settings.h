@@ -15,7 +15,7 @@ struct harness_settings {
     const char *provider, *image, *network;
     struct words skills;
     struct number rounds, context_tokens, output_tokens, retries, runs, recall_limit;
-    struct number request_timeout, silence_timeout, shell_timeout, question_timeout;
+    struct number request_timeout, silence_timeout, shell_timeout, question_timeout, run_retention;
     bool no_memory, no_web_search;
     struct json tools; /* The supervisor's part. */
 };

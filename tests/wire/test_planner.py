@@ -51,6 +51,13 @@ class BothApis:
         self.assertEqual((len(of_type(events, "retry")), texts(events, "text")), (3, ["Whole."]))
         self.assertNotIn("Half", json.dumps(self.model.requests[-1].body))
 
+    def test_half_a_surrogate_pair_is_not_sent_back(self):
+        self.serve_planner(api=self.API)
+        self.model.script(shell(r"printf '\355\240\275 \\ud83d'"), "Done.")
+        self.converse("🐟 \udc1f")
+        self.assertEqual(self.model.requests[-1].messages, ["🐟 \ufffd"])
+        self.assertRegex(self.model.requests[-1].outputs[0], r"^\ufffd+ \\ud83d$")
+
     def test_a_failure_names_its_cause_and_the_conversation_goes_on(self):
         self.serve_planner(api=self.API, retries=0, max_rounds=2, token_prices="2,1,10", max_cost="0.008")
         stall, poke = self.gate(), Call("teleport")
@@ -99,6 +106,11 @@ class Responses(BothApis, PlannerCase):
 
 class ChatCompletions(BothApis, PlannerCase):
     API = "chat"
+
+    def test_calls_that_all_have_one_index_stay_apart(self):
+        self.serve_planner(api="chat")
+        self.model.script(Say(calls=[shell("echo one"), shell("echo two")], numbers_calls=False), "Done.")
+        self.assertEqual(texts(self.converse("Go"), "tool_result"), ["one", "two"])
 
 
 class Tools(PlannerCase):
@@ -282,6 +294,18 @@ class Conversations(PlannerCase):
         self.ask("harness.delete", **which)
         self.refusal("not_found", self.ask, "harness.events", **which)
         self.assertNotIn(MODEL_KEY, self.broker.log.read_text())
+
+    def test_a_key_goes_only_to_its_own_service(self):
+        foreign = {"OPENAI_BASE_URL": f"{self.model.url}/openrouter", "OPENAI_API_KEY": "sk-of-another-service"}
+        self.serve(environment={**foreign, "DEEPSEEK_BASE_URL": self.model.url})
+        self.assertFalse(self.ask("harness.describe")["hasKey"])
+        self.broker.stop()
+        section = {"base-url": self.model.url, "api-key": "${OTHER_KEY}"}
+        self.broker.options += ["--config", str(self.write("shoal.json", json.dumps({"harness": section})))]
+        self.broker.environment["OTHER_KEY"] = MODEL_KEY
+        self.broker.start()
+        self.model.script("Hello.")
+        self.converse("Go")
 
     def test_a_bad_setting_names_its_line(self):
         for text, words in [

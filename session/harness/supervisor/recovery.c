@@ -3,8 +3,6 @@
 #include "session/harness/supervisor/run.h"
 #include "session/harness/tools/workspace.h"
 
-#define RUNS_SPACE "@runs"
-
 /* Brokers that share a store share these records. One on its own has no name. */
 static const char *own_node(struct actor_job *job)
 {

@@ -155,6 +155,7 @@ bool run_finish(struct run *run, struct slice text, struct slice metadata, struc
     SUBJOB_AUTO struct actor_job job = subjob_of(run->job, run->cancelled);
     if (run->has_ended)
         return fail(error, STATUS_WRONG_STATE, "the run has ended");
+    runs_prune(run);
     if (!run_write_result(run, &job, text, metadata)) {
         run_fail(run, &job.error);
         return subjob_fail(&job, error);
@@ -173,6 +174,7 @@ void run_fail(struct run *run, const struct error *cause)
     if (run->has_ended)
         return;
     run->has_ended = true;
+    runs_prune(run);
     bool is_audited = audit_text(run, "run.failed", "reason", status_reason(cause->status), &job.error);
     if (is_audited && run_write_failure(run, &job, cause->text))
         run_forget(run, &job);

@@ -5,6 +5,9 @@
 #include "session/harness/supervisor/subjob.h"
 #include "session/harness/supervisor/supervisor.h"
 
+#define RUNS_SPACE "@runs"
+#define INDEX_PATH "/runs/index.jsonl"
+
 enum {
     /* Of a tool's input, and of what it gives. */
     TOOL_DATA_SIZE_MAX = 8 << 20,
@@ -45,6 +48,9 @@ bool run_write_failure(struct run *run, struct actor_job *job, const char *messa
 bool run_write_trail(struct run *run, struct actor_job *job);
 /* Whether it touches what only the supervisor may write, or another agent's files. No grant outweighs that. */
 bool run_protects(const struct run *run, const struct requirement *requirement);
+
+/* pruning.c: for a run that is about to end. Now and then it removes the files of old ones. */
+void runs_prune(const struct run *run);
 
 /* use.c: run_use, ended by another descriptor. */
 bool run_use_until(struct run *run, int cancelled, const char *tool, struct slice input, const char *reason,

@@ -4,8 +4,6 @@
 #include "session/harness/supervisor/batch.h"
 #include "session/harness/supervisor/run.h"
 
-#define INDEX_PATH "/runs/index.jsonl"
-
 enum {
     DIRECTORY_NAME_SIZE_MAX = 255,
 };
