@@ -9,7 +9,7 @@
 
 /* clang-format off */
 const struct option_row spawn_options[] = {
-    { "agent", "NAME", OPTION_TEXT, FLAG_AT(agent.adapter), "run claude, codex or another adapter; CMD is more arguments" },
+    { "agent", "NAME", OPTION_TEXT, FLAG_AT(agent.adapter), "run claude, codex, planner or another adapter; CMD adds arguments" },
     { "prompt", "TEXT", OPTION_TEXT, FLAG_AT(agent.prompt), "the agent's first message" },
     { "prompt-file", "PATH", OPTION_TEXT, FLAG_AT(agent.prompt_file), "the same from a file; - is standard input" },
     { "max-turns", "N", OPTION_COUNT, FLAG_AT(agent.turns), "wake the agent, or a whole team, at most so often" },
