@@ -23,9 +23,9 @@ class PlannerCase(AgentCase):
         self.addCleanup(lambda: self.assertEqual(self.model.violations, []))
         self.addCleanup(self.model.close)
 
-    def serve_planner(self, *options, key=MODEL_KEY, **settings):
+    def serve_planner(self, *options, key=MODEL_KEY, environment=None, **settings):
         section = {name.replace("_", "-"): value for name, value in settings.items()}
-        environment = {"DEEPSEEK_BASE_URL": self.model.url, "DEEPSEEK_API_KEY": key}
+        environment = {"DEEPSEEK_BASE_URL": self.model.url, "DEEPSEEK_API_KEY": key, **(environment or {})}
         config = self.write("shoal.json", json.dumps({"harness": section}))
         return self.serve("--config", config, *options, environment=environment)
 
