@@ -179,7 +179,7 @@ static bool check_creatable(const struct broker *broker, const struct tenant *te
         return fail(error, STATUS_NAME_IN_USE, "session '%.*s' exists already", SLICE_ARGS(id));
     if (broker->rooms.count >= broker->settings.sessions.value)
         return fail(error, STATUS_LIMIT_REACHED, "Max sessions reached (%" PRIu64 ")", broker->settings.sessions.value);
-    return is_reserved(id) || quota_check_more(broker, tenant, QUOTA_SESSIONS, 1, error);
+    return quota_take_room(broker, tenant, is_reserved(id), error);
 }
 
 static struct room *create(struct broker *broker, const struct tenant *tenant, struct slice id,

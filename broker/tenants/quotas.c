@@ -6,8 +6,8 @@
 
 enum {
     MEASURE_MS = 1000,
-    /* What even an empty session takes, so that closed ones cannot pile up for nothing. */
-    ROOM_BYTES = 4096,
+    /* For even an empty session, so that closed and reserved ones cannot take all of the broker's --max-sessions. */
+    ROOM_BYTES = 64 * 1024,
 };
 
 bool quota_check(const struct account *account, enum quota quota, uint64_t wanted, struct error *error)
@@ -36,6 +36,19 @@ bool quota_check_more(const struct broker *broker, const struct tenant *tenant, 
     const struct account *account = account_find(broker, tenant, error);
     return account && quota_check(account, QUOTA_BYTES, account->bytes, error) &&
            quota_check(account, quota, count_used(broker, tenant, quota) + count, error);
+}
+
+bool quota_take_room(const struct broker *broker, const struct tenant *tenant, bool is_reserved, struct error *error)
+{
+    /* An actor may still have work to store for a tenant that is locked out. */
+    struct account *account = table_find(&broker->accounts->table, slice_of(tenant->name));
+    if (is_reserved ? account && !quota_check(account, QUOTA_BYTES, account->bytes, error)
+                    : !quota_check_more(broker, tenant, QUOTA_SESSIONS, 1, error))
+        return false;
+    /* Thousands could be made before the next measure. */
+    if (account)
+        account->bytes += ROOM_BYTES;
+    return true;
 }
 
 void quotas_measure(struct broker *broker)

@@ -156,11 +156,18 @@ static bool names_private_address(struct words hosts)
     return false;
 }
 
-/* The gateway dials an upstream wherever that is, so a tenant has those that the adapters name. */
-static bool chooses_upstream(const struct call *call, const struct plan *plan)
+static bool is_brokers_upstream(struct call *call, const struct secret *secret)
+{
+    return rights_include(call, GRANT_MODEL) &&
+           slice_is(slice_of(variable(plan_url_variable(secret->name, &call->arena))), secret->upstream);
+}
+
+/* The gateway dials an upstream wherever that is, so a tenant has only those that the operator has named. */
+static bool chooses_upstream(struct call *call, const struct plan *plan)
 {
     for (const struct secret *secret = plan->secrets; secret < plan->secrets + plan->secret_count; secret++)
-        if (secret->upstream && !adapters_name_upstream(&call->broker->settings.adapters, secret->upstream))
+        if (secret->upstream && !adapters_name_upstream(&call->broker->settings.adapters, secret->upstream) &&
+            !is_brokers_upstream(call, secret))
             return true;
     return false;
 }

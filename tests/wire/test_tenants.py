@@ -177,7 +177,7 @@ class Isolation(TenantCase):
         operator, acme, other = self.three(
             environment={"ANTHROPIC_API_KEY": "the-operators-model-key", "ANTHROPIC_BASE_URL": "http://127.0.0.1:9"}
         )
-        operator.call("tenant.set", tenant="acme-2", grants=["model", "host-network"])
+        operator.call("tenant.set", tenant="acme-2", grants=["model"])
         for who, has_key in [(acme, False), (other, True)]:
             made = json.loads(who.http("POST", "/api/containers", {"task": "t"})[1])
             self.assertEqual(operator.http("GET", f"/api/containers/{made['id']}")[0], 404)
@@ -187,6 +187,17 @@ class Isolation(TenantCase):
 
 
 class Terms(TenantCase):
+    def test_with_no_grant_a_project_comes_as_tar_is_worked_on_and_leaves_as_tar(self):
+        own = {**self.serve().environment, "SHOAL_URL": self.broker.url, "SHOAL_DATA_DIR": str(self.directory / "none")}
+        own["SHOAL_API_KEY"] = add_tenant(self.broker, "acme").key
+        self.shoal("ws", "import", "app", "-", input=archive_of("f", "one\n"), text=False, env=own)
+        self.assertEqual(self.shoal("run", "--workspace", "app", "--", "sh", "-c", "tee g <f", env=own).stdout, "one\n")
+        exported = self.shoal("ws", "export", "app", "-", text=False, env=own).stdout
+        with tarfile.open(fileobj=io.BytesIO(exported)) as archive:
+            self.assertEqual(archive.extractfile("g").read(), b"one\n")
+        self.assertIn("grant host-files", self.shoal("run", "--workspace", ".", "--", "true", env=own, code=1).stderr)
+        self.assertIn("1000", self.shoal("status", "--json", env=own).stdout)
+
     def test_every_way_to_the_host_takes_its_grant(self):
         operator, acme, _ = self.three()
         lead, path, url = acme.team(), str(self.write("project/f", "the operator's").parent), "http://127.0.0.1:9/"
@@ -242,7 +253,7 @@ class Terms(TenantCase):
 
     def test_each_quota_refuses_by_name_and_spares_other_tenants(self):
         operator, acme, other = self.three()
-        operator.call("tenant.set", tenant="acme", maxSessions=1, maxSandboxes=1, maxConnections=3, maxBytes=100000)
+        operator.call("tenant.set", tenant="acme", maxSessions=1, maxSandboxes=1, maxConnections=3, maxBytes=300000)
         lead = acme.team("a")
 
         def check(quota, function, *arguments, **keywords):
@@ -256,9 +267,10 @@ class Terms(TenantCase):
         second = acme.team()
         check("maxConnections", acme.call, "session.list")
         second.close()
-        lead.call("context.set", key="large", value="x" * 100000)
+        lead.call("context.set", key="large", value="x" * 300000)
         eventually(lambda: is_refused("limit_reached", lead.send, "a"))
         check("maxBytes", lead.send, "a")
+        check("maxBytes", lead.call, "workspace.create", workspace="more")
         other.team("a").send("a")
         lead.call("context.delete", key="large")
         operator.call("tenant.set", tenant="acme", maxBytes=1 << 20)
