@@ -307,13 +307,8 @@ struct slice http_reply_header(const struct http_reply *reply, const char *name)
 {
     for (struct slice rest = buffer_slice(&reply->headers); rest.size;) {
         struct slice value = slice_split(&rest, '\n'), key = slice_split(&value, ':');
-        if (!value.data || key.size != strlen(name) || strncasecmp(key.data, name, key.size) != 0)
-            continue;
-        while (value.size && isspace((unsigned char)value.data[0]))
-            value = slice_after(value, 1);
-        while (value.size && isspace((unsigned char)value.data[value.size - 1]))
-            value.size--;
-        return value;
+        if (value.data && key.size == strlen(name) && strncasecmp(key.data, name, key.size) == 0)
+            return slice_trimmed(value);
     }
     return NO_SLICE;
 }

@@ -59,18 +59,6 @@ static bool call_box(struct remote *remote, const char *verb, struct slice body,
     return remote_call(remote, verb, body, "%s", box_path(remote, rest));
 }
 
-static void emit_volumes(const struct creation *creation, struct buffer *body)
-{
-    emit_open(body, "volumes", '[');
-    for (size_t index = 0; index < creation->volume_count; index++) {
-        emit_open(body, NULL, '{');
-        emit_text(body, "managed_volume", creation->volumes[index].id);
-        emit_text(body, "guest_path", creation->volumes[index].path);
-        emit_close(body, '}');
-    }
-    emit_close(body, ']');
-}
-
 /* A box stops with its main command. When it is idle it is stopped and not deleted, so its files stay. */
 static bool create(struct remote *remote, const struct creation *creation)
 {
@@ -82,7 +70,7 @@ static bool create(struct remote *remote, const struct creation *creation)
         buffer_format(&body, ",\"cpus\":%g", (double)creation->resources.millicores / 1000);
     emit_number_if(&body, "memory_mib", creation->resources.memory_mb);
     emit_number(&body, "auto_stop", LEASE_SECONDS);
-    emit_volumes(creation, &body);
+    creation_emit_volumes(creation, (struct volume_keys){ "volumes", "guest_path", "managed_volume" }, &body);
     buffer_format(&body,
                   ",\"auto_delete\":0,\"detach\":true,\"user\":\"root\",\"entrypoint\":[\"sleep\"],"
                   "\"cmd\":[\"2147483647\"],\"network\":{\"outbound\":{\"mode\":\"%s\"}}}",

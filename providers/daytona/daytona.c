@@ -67,18 +67,6 @@ static void emit_origin(const struct remote *remote, const struct creation *crea
     emit_number_if(body, "memory", creation->resources.memory_mb / GIB_MB);
 }
 
-static void emit_volumes(const struct creation *creation, struct buffer *body)
-{
-    emit_open(body, "volumes", '[');
-    for (size_t index = 0; index < creation->volume_count; index++) {
-        emit_open(body, NULL, '{');
-        emit_text(body, "volumeId", creation->volumes[index].id);
-        emit_text(body, "mountPath", creation->volumes[index].path);
-        emit_close(body, '}');
-    }
-    emit_close(body, ']');
-}
-
 static bool check_size(struct remote *remote, const struct resources *asked)
 {
     uint64_t cpus = scan_number(scan_get(remote->reply.json, "cpu"));
@@ -109,7 +97,7 @@ static bool create(struct remote *remote, const struct creation *creation)
     emit_text(&body, "name", remote->name);
     emit_string_if(&body, "target", slice_of(remote_setting(remote, "DAYTONA_TARGET")));
     emit_origin(remote, creation, &body);
-    emit_volumes(creation, &body);
+    creation_emit_volumes(creation, (struct volume_keys){ "volumes", "mountPath", "volumeId" }, &body);
     emit_boolean(&body, "networkBlockAll", creation->closes_network);
     emit_number(&body, "autoStopInterval", LEASE_SECONDS / 60);
     emit_open(&body, "labels", '{');

@@ -53,18 +53,6 @@ static void keep_facts(struct remote *remote)
     remote_keep_facts(remote, buffer_slice(&facts));
 }
 
-static void emit_volumes(const struct creation *creation, struct buffer *body)
-{
-    emit_open(body, "volumeMounts", '[');
-    for (size_t index = 0; index < creation->volume_count; index++) {
-        emit_open(body, NULL, '{');
-        emit_text(body, "name", creation->volumes[index].name);
-        emit_text(body, "path", creation->volumes[index].path);
-        emit_close(body, '}');
-    }
-    emit_close(body, ']');
-}
-
 /* At the end of its lease it is paused and not killed, so that work outlasts a laptop that was shut. */
 static bool create(struct remote *remote, const struct creation *creation)
 {
@@ -79,7 +67,7 @@ static bool create(struct remote *remote, const struct creation *creation)
     if (creation->closes_network)
         emit_boolean(&body, "allow_internet_access", false);
     if (creation->volume_count)
-        emit_volumes(creation, &body);
+        creation_emit_volumes(creation, (struct volume_keys){ "volumeMounts", "path", .name = "name" }, &body);
     emit_open(&body, "metadata", '{');
     emit_text(&body, NODE_LABEL_KEY, remote->node);
     emit_text(&body, NAME_LABEL_KEY, remote->name);

@@ -39,14 +39,8 @@ static void emit_config(const struct remote *remote, const struct creation *crea
     emit_open(body, "metadata", '{');
     emit_text(body, NODE_LABEL_KEY, remote->node);
     emit_close(body, '}');
-    emit_open(body, "mounts", '[');
-    for (size_t index = 0; index < creation->volume_count; index++) {
-        emit_open(body, NULL, '{');
-        emit_text(body, "volume", creation->volumes[index].id);
-        emit_text(body, "path", creation->volumes[index].path);
-        emit_close(body, '}');
-    }
-    buffer_append_text(body, "]}");
+    creation_emit_volumes(creation, (struct volume_keys){ "mounts", "path", "volume" }, body);
+    emit_close(body, '}');
 }
 
 static bool create(struct remote *remote, const struct creation *creation)
@@ -108,13 +102,11 @@ static bool exec(struct remote *remote, struct remote_exec *exec)
     emit_string_if(&body, "stdin", exec->input);
     emit_number(&body, "timeout", exec->timeout_seconds);
     emit_close(&body, '}');
-    if (!call_machine(remote, "POST", buffer_slice(&body), "/exec"))
+    if (!call_machine(remote, "POST", buffer_slice(&body), "/exec") ||
+        !remote_take_outcome(remote, exec, "stdout stderr", "exit_code"))
         return false;
-    struct json reply = remote->reply.json;
-    uint64_t signal = scan_number(scan_get(reply, "exit_signal"));
-    buffer_append(&exec->output, scan_string(scan_get(reply, "stdout"), remote->arena));
-    buffer_append(&exec->output, scan_string(scan_get(reply, "stderr"), remote->arena));
-    exec->exit_code = (int)(signal ? 128 + signal : scan_number(scan_get(reply, "exit_code")));
+    uint64_t signal = scan_number(scan_get(remote->reply.json, "exit_signal"));
+    exec->exit_code = signal ? (int)(128 + signal) : exec->exit_code;
     return true;
 }
 

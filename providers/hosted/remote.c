@@ -1,5 +1,4 @@
 /* What an adapter calls: its settings, and its service. */
-#include <ctype.h>
 #include <poll.h>
 #include <stdarg.h>
 
@@ -35,11 +34,7 @@ void remote_fini(struct remote *remote)
 
 const char *remote_setting(const struct remote *remote, const char *name)
 {
-    struct slice text = slice_of(name ? variable(name) : NULL);
-    while (text.size && isspace((unsigned char)text.data[0]))
-        text = slice_after(text, 1);
-    while (text.size && isspace((unsigned char)text.data[text.size - 1]))
-        text.size--;
+    struct slice text = slice_trimmed(slice_of(name ? variable(name) : NULL));
     return text.size ? arena_text(remote->arena, text) : NULL;
 }
 
@@ -219,6 +214,19 @@ const char *remote_form(const struct remote *remote, struct slice content, struc
 struct slice remote_naming(const struct remote *remote, const char *name)
 {
     return slice_of(arena_format(remote->arena, "{\"name\":\"%s\"}", name));
+}
+
+void creation_emit_volumes(const struct creation *creation, struct volume_keys keys, struct buffer *body)
+{
+    emit_open(body, keys.list, '[');
+    for (const struct attached_volume *each = creation->volumes; each < creation->volumes + creation->volume_count;
+         each++) {
+        emit_open(body, NULL, '{');
+        emit_text(body, keys.id ?: keys.name, keys.id ? each->id : each->name);
+        emit_text(body, keys.path, each->path);
+        emit_close(body, '}');
+    }
+    emit_close(body, ']');
 }
 
 void page_add(struct remote *remote, struct page *page, struct json id, struct json name)

@@ -56,6 +56,11 @@ struct creation {
     size_t volume_count;
 };
 
+/* What a service calls a list of volumes and their members. It takes either an `id` or a `name`. */
+struct volume_keys {
+    const char *list, *path, *id, *name;
+};
+
 /* As root, if the service lets a caller choose. Running it twice does no harm, so it may be retried. */
 struct remote_exec {
     struct words command;
@@ -158,6 +163,7 @@ bool remote_take_outcome(struct remote *remote, struct remote_exec *exec, const 
 const char *remote_form(const struct remote *remote, struct slice content, struct buffer *body);
 /* {"name": NAME} */
 struct slice remote_naming(const struct remote *remote, const char *name);
+void creation_emit_volumes(const struct creation *creation, struct volume_keys keys, struct buffer *body);
 void page_add(struct remote *remote, struct page *page, struct json id, struct json name);
 
 /* For a service whose exec takes a line for a shell. With `holds_input` the line supplies the input too. */
