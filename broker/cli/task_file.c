@@ -73,6 +73,7 @@ static const struct key config_keys[] = {
     { "mounts", key_read_words, IN_DRAFT(flags.mounts) },
     { "volumes", key_read_words, IN_DRAFT(flags.volumes) },
     { "skills", key_read_words, IN_DRAFT(flags.skills) },
+    { "services", key_read_words, IN_DRAFT(flags.services) },
     { "allowHosts", key_read_words, IN_DRAFT(flags.hosts) },
     { "network", key_read_text, IN_DRAFT(flags.network) },
     { "ports", key_read_words, IN_DRAFT(flags.ports) },

@@ -121,6 +121,8 @@ static PGconn *begin_connecting(const struct dsn *dsn, const char *const *overri
     ARENA_AUTO struct arena arena = { 0 };
     struct words all = { 0 }, names = { 0 }, values = { 0 };
     const char *authorities = dsn_setting(dsn, "sslrootcert"), *mode = dsn_setting(dsn, "sslmode");
+    /* An empty setting counts only in this form. Without one, the broker's own PGPASSWORD would go to any host. */
+    WORDS_ADD(&all, &arena, "dbname", "password='' hostaddr=''");
     /* The last two bound the time that a dead network can hold up a cancellation or an idle connection. */
     WORDS_ADD(&all, &arena, "host", dsn->host, "port", dsn->port, "user", dsn->user, "dbname", dsn->database,
               "password", dsn->password ?: "", "passfile", "/nonexistent", "tcp_user_timeout", "15000",
@@ -133,7 +135,7 @@ static PGconn *begin_connecting(const struct dsn *dsn, const char *const *overri
     words_add_all(&all, overrides, &arena);
     for (size_t index = 0; index < all.count; index++)
         words_add(index % 2 ? &values : &names, all.items[index], &arena);
-    return PQconnectStartParams(names.items, values.items, false);
+    return PQconnectStartParams(names.items, values.items, true);
 }
 
 static bool finish_connecting(PGconn *connection, int cancelled, uint64_t deadline_ms, struct error *error)

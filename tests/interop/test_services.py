@@ -228,6 +228,19 @@ class UrlServices(ServiceCase):
         self.shoal("run", self.write("team.yaml", json.dumps({"agents": {"writer": agent}})))
         self.assertEqual(self.sql("TABLE t")["rowCount"], 2)
 
+    def test_a_task_names_services(self):
+        self.start()
+        self.add()
+        task = {"command": f"{PSQL} -c 'SELECT 7'", "createConfig": {"services": ["main"]}}
+        self.assertEqual(self.shoal("task", "run", self.write("task.json", json.dumps({"task": task}))).stdout, "7\n")
+        said = self.shoal("task", "run", "--service", "main:A", "--command", "echo $A_PGUSER").stdout
+        self.assertEqual(said, self.database + "\n")
+
+    def test_the_brokers_own_password_is_not_lent_to_a_url_without_one(self):
+        self.start({"PGPASSWORD": PASSWORD})
+        url = self.new_url().replace(":" + quote(PASSWORD, safe=""), "")
+        self.assertIn("no password", self.refusal("unavailable", self.call, "service.add", name="a", url=url).message)
+
     def test_every_broker_of_a_cluster_has_the_service(self):
         redis = self.operator_redis()
         first, second = brokers = [new_broker(self.directory, name, redis.url) for name in ("first", "second")]
