@@ -102,7 +102,7 @@ static bool gather(void *reader, struct slice bytes, struct error *error)
 }
 
 /* Through a login shell, as E2B's own SDK does, since that is where templates set their PATH. */
-bool envd_exec(struct remote *remote, struct remote_exec *exec)
+static bool try_exec(struct remote *remote, struct remote_exec *exec)
 {
     __attribute__((cleanup(envd_reader_fini))) struct envd_reader reader = { 0 };
     struct words command = { 0 };
@@ -114,6 +114,11 @@ bool envd_exec(struct remote *remote, struct remote_exec *exec)
     buffer_append(&exec->output, buffer_slice(&reader.output));
     exec->exit_code = reader.exit_code;
     return reader.has_ended || fail(remote->error, STATUS_UNAVAILABLE, "envd's reply ends before its command");
+}
+
+bool envd_exec(struct remote *remote, struct remote_exec *exec)
+{
+    return remote_repeat(remote, exec, try_exec);
 }
 
 struct streaming {

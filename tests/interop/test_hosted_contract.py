@@ -59,6 +59,11 @@ class Streamed(Carried, borrow("create_get|e2_|attach|a_secret|l1_"), OnE2B):
     calls = "/process.Process/"
     deletion = "X-API-Key: {key}", "/sandboxes/{name}"
 
+    def test_a_cut_reply_does_not_fail_the_installation(self):
+        fault = self.service.inject("/process.Process/Start", cut=True)
+        self.create()
+        self.assertEqual((fault.times, self.service.created), (0, 1))
+
     def test_a_sandbox_whose_lease_ran_out_is_resumed(self):
         self.create()
         self.say("echo kept >file")
