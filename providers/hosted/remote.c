@@ -7,6 +7,8 @@
 #include "providers/hosted/vendor.h"
 #include "providers/payment/x402.h"
 
+#define PAY_POLLS_VARIABLE "SHOAL_X402_PAY_POLLS"
+
 enum {
     RETRIES = 5,
     CALL_TIMEOUT_MS = 3 * 60 * 1000,
@@ -90,9 +92,15 @@ bool remote_send(struct remote *remote, struct http_request request)
     request.peer = remote->vendor->title;
     request.retries = remote->retries_itself ? 0 : RETRIES;
     request.timeout_ms = request.timeout_ms ?: request.on_body ? 0 : CALL_TIMEOUT_MS;
-    return remote->vendor->takes_x402
-               ? x402_send(&remote->http, &request, remote->data_dir, &remote->reply, remote->error)
-               : http_send(&remote->http, &request, &remote->reply, remote->error);
+    if (!remote->vendor->takes_x402)
+        return http_send(&remote->http, &request, &remote->reply, remote->error);
+    /* A carrier's exchanges and looks at a state go on for as long as it takes, so their price has no bound. */
+    bool is_poll = remote->retries_itself || strcmp(request.verb, "GET") == 0;
+    if (!is_poll || slice_is(slice_of(remote_setting(remote, PAY_POLLS_VARIABLE)), "1"))
+        return x402_send(&remote->http, &request, remote->data_dir, &remote->reply, remote->error);
+    return http_send(&remote->http, &request, &remote->reply, remote->error) ||
+           (remote->reply.status == 402 &&
+            fail_within(remote->error, "a poll is paid for only with " PAY_POLLS_VARIABLE "=1"));
 }
 
 __attribute__((format(printf, 3, 0))) static bool call(struct remote *remote, struct http_request request,

@@ -50,7 +50,7 @@ bool wallet_open(struct wallet *wallet, const char *data_dir, struct error *erro
     if (!variable(WALLET_KEY_VARIABLE) || !variable("SHOAL_X402_DAILY_CAP"))
         return fail(error, STATUS_FORBIDDEN,
                     "paying takes " WALLET_KEY_VARIABLE " and SHOAL_X402_DAILY_CAP in the broker's environment");
-    if (!signing_key_read(slice_of(variable(WALLET_KEY_VARIABLE)), &wallet->key))
+    if (!signing_key_read(slice_trimmed(slice_of(variable(WALLET_KEY_VARIABLE))), &wallet->key))
         return fail(error, STATUS_INVALID_PARAMS, WALLET_KEY_VARIABLE " must be a key of 64 hexadecimal digits");
     if (!wallet->chain)
         return fail(error, STATUS_INVALID_PARAMS, "SHOAL_X402_NETWORK must have the form of " BASE_NETWORK);

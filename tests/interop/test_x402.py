@@ -4,7 +4,7 @@ import json
 import subprocess
 from pathlib import Path
 
-from harness import eventually
+from harness import SHOAL, eventually
 from hosted import OnSandbankCloud
 from standins.web import Reply
 from standins.x402 import PaidSandbankCloud
@@ -57,6 +57,10 @@ class Paid(OnSandbankCloud):
         self.assertFalse([place for place in places if WALLET[2:].encode() in place])
 
     def test_in_version_1_the_bridge_pays_for_execs_and_repeats_one_with_the_same_payment(self):
+        self.broker.stop()
+        self.broker.environment["SHOAL_X402_PAY_POLLS"] = "1"
+        self.broker.start()
+        self.connect()
         self.service.version, self.service.price = 1, 1
         self.create()
         answer, refused = self.service.answer, []
@@ -71,6 +75,16 @@ class Paid(OnSandbankCloud):
         self.assertEqual(self.say("echo paid"), "paid")
         eventually(lambda: refused[0] in list(self.service.payments.values()), "the same payment to come again")
         self.assert_signed([each["payload"] for each in list(self.service.payments.values())])
+
+    def test_a_poll_is_not_paid_for_unasked(self):
+        self.service.priced = "GET /v1/boxes/"
+        self.assertIn("SHOAL_X402_PAY_POLLS", self.refusal("spawn_failed", self.create).message)
+        self.service.priced = "POST /v1/boxes$"
+        self.create("other")
+        self.service.priced = "/exec$"
+        self.launch(SHOAL, "exec", "other", "--", "true")
+        eventually(lambda: sum(getattr(each, "status", 0) == 402 for each in self.service.seen("/exec$")) > 3)
+        self.assert_paid(1)
 
     def test_a_payment_whose_answer_is_lost_is_not_made_again(self):
         self.service.inject("POST /v1/boxes$", drop=True, after=True, skip=1)
