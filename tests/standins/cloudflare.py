@@ -4,8 +4,9 @@ Point a client at it with SANDBOX_API_URL (`url`, to which /v1/sandbox is added)
 id gets a container at its first use, even after a DELETE, and `created` counts those. Ten idle minutes end one.
 
 Written from cloudflare/sandbox-sdk at 6abf639c: routes.ts, helpers.ts and openapi.ts in packages/sandbox/src/bridge/.
-No client of Cloudflare's has been run against it. A session keeps the cwd and env that it was made with, but no other
-state of a shell. Not served: bucket mounts and the pool's routes.
+No client of Cloudflare's has been run against it, and the terminal's messages were not checked against any source.
+A session keeps the cwd and env that it was made with, but no other state of a shell.
+Not served: bucket mounts and the pool's routes.
 """
 
 import base64
