@@ -1,11 +1,18 @@
 #include "providers/fly/fly.h"
 
 #include "common/clock.h"
+#include "common/outpost_files.h"
 #include "providers/hosted/hosted.h"
+
+/* Fly has no lease. So a Machine's main process ends, and the Machine stops, unless this file keeps coming back. */
+#define LEASE_FILE OUTPOST_DIRECTORY "/lease"
+#define WATCH_SCRIPT "while sleep \"$0\"; [ $? -gt 128 ] || rm " LEASE_FILE "; do :; done"
+#define RENEW_SCRIPT (": >" LEASE_FILE)
 
 enum {
     DEFAULT_MEMORY_MB = 1024,
     MEMORY_STEP_MB = 256,
+    RENEW_SECONDS = 30,
     DESTROY_PATIENCE_MS = 20000,
     START_PATIENCE_MS = 10 * 60 * 1000,
 };
@@ -26,9 +33,13 @@ static bool call_machine(struct remote *remote, const char *verb, struct slice b
 
 static void emit_config(const struct remote *remote, const struct creation *creation, struct buffer *body)
 {
+    struct words watch = { 0 };
+    WORDS_ADD(&watch, remote->arena, "/bin/sh", "-c", (WATCH_SCRIPT), arena_format(remote->arena, "%d", LEASE_SECONDS));
     emit_open(body, "config", '{');
     emit_text(body, "image", creation->image);
-    buffer_append_text(body, ",\"init\":{\"exec\":[\"sleep\",\"2147483647\"]},\"restart\":{\"policy\":\"no\"}");
+    emit_open(body, "init", '{');
+    words_emit(watch, "exec", body);
+    buffer_append_text(body, "},\"restart\":{\"policy\":\"no\"}");
     emit_open(body, "guest", '{');
     emit_text(body, "cpu_kind", "shared");
     /* So that a workspace can still be fetched from a Machine that has stopped. */
@@ -110,8 +121,19 @@ static bool exec(struct remote *remote, struct remote_exec *exec)
     return true;
 }
 
+static bool keep_alive(struct remote *remote)
+{
+    struct remote_exec renewal = { .timeout_seconds = RENEW_SECONDS };
+    WORDS_ADD(&renewal.command, remote->arena, "/bin/sh", "-c", RENEW_SCRIPT);
+    bool is_renewed = exec(remote, &renewal);
+    buffer_fini(&renewal.output);
+    return is_renewed;
+}
+
+/* The time asleep may count towards the lease. */
 static bool suspend(struct remote *remote)
 {
+    keep_alive(remote);
     return call_machine(remote, "POST", NO_SLICE, "/suspend") && await_state(remote, "suspended");
 }
 
@@ -155,6 +177,7 @@ static const struct vendor fly = {
     .exec = exec,
     .input_max = 512 * 1024,
     .output_max = 512 * 1024,
+    .keep_alive = keep_alive,
     .pause = suspend,
     .resume = resume,
     .make_volume = make_volume,
