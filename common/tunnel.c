@@ -112,6 +112,11 @@ size_t tunnel_count_joined(const struct tunnel *tunnel)
     return count;
 }
 
+size_t tunnel_count_offered(const struct tunnel *tunnel)
+{
+    return BUFFER_COUNT(&tunnel->connections, struct tunnelled) - tunnel_count_joined(tunnel);
+}
+
 static void write_pending(struct tunnel *tunnel, struct tunnelled *connection)
 {
     struct buffer *pending = &connection->pending;

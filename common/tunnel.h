@@ -48,6 +48,7 @@ void tunnel_join(struct tunnel *tunnel, uint32_t id, int socket);
 void tunnel_dial(struct tunnel *tunnel, uint32_t id, const char *path, uint64_t patience_ms);
 /* How many of the connections the other end has offered. */
 size_t tunnel_count_joined(const struct tunnel *tunnel);
+size_t tunnel_count_offered(const struct tunnel *tunnel);
 
 /* Polls the connections together with the owner's descriptors; tunnel_move then does what they are ready for. */
 void tunnel_wait(struct tunnel *tunnel, struct pollfd *others, size_t count, int timeout_ms);

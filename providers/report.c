@@ -2,20 +2,27 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
+#include "common/clock.h"
 #include "common/emit.h"
 #include "common/file.h"
 #include "common/log.h"
+#include "providers/hosted/hosted.h"
 #include "providers/output.h"
 #include "providers/sync/sync.h"
 
 /* Releasing destroys the evidence, so this is made first. */
 #define OUT_OF_MEMORY_FILE "out-of-memory.%u"
 #define MERGE_FAILURE_FILE "merge-failure.%u"
+/* Its time is that of the first removal that was put off. */
+#define REPRIEVE_FILE "reprieve"
 
 enum {
     LAST_OUTPUT_SIZE = 400,
+    SAVE_TRIES = 20,
 };
 
 bool subject_read(struct actor_job *job, struct subject *subject)
@@ -62,22 +69,46 @@ static void emit_verdict(const struct verdict *verdict, struct buffer *more)
     emit_raw(more, "signal", scan_get(verdict->ending, "signal").text);
 }
 
+static bool holds_work_elsewhere(const struct sandbox *sandbox)
+{
+    const struct provider *provider = sandbox_provider(sandbox);
+    return provider && provider->capabilities & CAN_RUN_REMOTELY && sync_has_run(sandbox);
+}
+
 /* Only the broker knows whether another attempt follows, and what the agent has reported. */
-static bool store_work(const struct subject *subject, const struct verdict *verdict, struct sync_outcome *outcome)
+static bool try_storing(const struct subject *subject, const struct verdict *verdict, struct sync_outcome *outcome,
+                        bool *is_last)
 {
     BUFFER_AUTO struct buffer more = { 0 };
     struct json foreseen;
     emit_verdict(verdict, &more);
     if (!report_ask(subject, "actor.sandboxOutcome", buffer_slice(&more), &foreseen))
         return false;
-    bool is_last = scan_is_true(scan_get(foreseen, "isLast"));
-    *outcome = sync_conclude(subject, !is_last                                     ? SYNC_SAVE
+    *is_last = scan_is_true(scan_get(foreseen, "isLast"));
+    *outcome = sync_conclude(subject, !*is_last                                    ? SYNC_SAVE
                                       : scan_is_true(scan_get(foreseen, "merges")) ? SYNC_MERGE
                                                                                    : SYNC_KEEP);
     return actor_sleep(subject->job, 0);
 }
 
-static bool conclude(const struct subject *subject, const struct verdict *verdict, bool has_run)
+/* The next attempt would leave a hosted sandbox's work behind, so it waits for that. A timeout rules it out. */
+static bool store_work(const struct subject *subject, struct verdict *verdict, struct sync_outcome *outcome)
+{
+    uint64_t until_ms = clock_steady_ms() + hosted_patience_ms();
+    for (bool is_last; try_storing(subject, verdict, outcome, &is_last);) {
+        if (is_last || !outcome->is_failure || !holds_work_elsewhere(&subject->sandbox))
+            return true;
+        if (!clock_left_ms(until_ms)) {
+            verdict->reason = "timed_out";
+            return true;
+        }
+        if (!actor_sleep(subject->job, hosted_patience_ms() / SAVE_TRIES))
+            break;
+    }
+    return false;
+}
+
+static bool conclude(const struct subject *subject, struct verdict *verdict, bool has_run)
 {
     const struct sandbox *sandbox = &subject->sandbox;
     struct sync_outcome outcome = { 0 };
@@ -166,11 +197,23 @@ bool subject_clear(const struct subject *subject, bool has_ended)
     return sandbox_clear(&subject->sandbox, &subject->job->error);
 }
 
+/* Destroying a hosted sandbox can work while fetching from it does not. The sweep goes on trying, for a time. */
+static bool is_reprieved(const struct sandbox *sandbox)
+{
+    const char *path = SANDBOX_PATH(sandbox, REPRIEVE_FILE);
+    struct stat status;
+    return holds_work_elsewhere(sandbox) &&
+           (stat(path, &status) < 0 ? file_write(path, NO_SLICE) : time(NULL) < status.st_mtime + UNSAVED_WORK_SECONDS);
+}
+
 bool subject_remove(struct subject subject)
 {
     subject.sandbox = sandbox_latest(subject.sandbox);
-    if (sync_has_run(&subject.sandbox) && sandbox_kill(&subject.sandbox, &subject.job->error))
-        sync_conclude(&subject, SYNC_KEEP);
+    const char *trouble = sync_has_run(&subject.sandbox) && sandbox_kill(&subject.sandbox, &subject.job->error)
+                              ? sync_conclude(&subject, SYNC_KEEP).remark
+                              : NULL;
+    if (trouble && is_reprieved(&subject.sandbox))
+        return fail(&subject.job->error, STATUS_FAILED, "sandbox %s: %s", subject.sandbox.id, trouble);
     output_discard_kept(&subject.sandbox);
     return actor_sleep(subject.job, 0) && sandbox_remove(&subject.sandbox, &subject.job->error);
 }

@@ -103,6 +103,7 @@ static const struct vendor cloudflare = {
     .url_variable = URL_VARIABLE,
     .is_set_up = is_set_up,
     .revives = true,
+    .deletes_when_left = true,
     .create = create,
     .destroy = destroy,
     .exec = exec,

@@ -22,8 +22,6 @@ enum {
     /* A client that knows nothing of restarts is kept waiting through one, as it is in any sandbox. */
     BROKER_PATIENCE_MS = 25000,
     CONNECTIONS_OUT_MAX = 512,
-    /* After the command's end, for a broker to come and release the sandbox. */
-    LINGER_MS = 10 * 60 * 1000,
 };
 
 enum watch {
@@ -117,6 +115,13 @@ static bool attend(struct bridge *bridge)
     return true;
 }
 
+/* After the command's end, for a broker to come and release the sandbox. Leaving may be the end of its files. */
+static void linger(struct bridge *bridge)
+{
+    bool guards_work = bridge->has_work && bridge->tenancy.remote.vendor->deletes_when_left;
+    bridge->leave_ms = clock_steady_ms() + greater(hosted_patience_ms(), guards_work ? UNSAVED_WORK_SECONDS * 1000 : 0);
+}
+
 static bool salvage(struct bridge *bridge)
 {
     const char *path = SANDBOX_PATH(&bridge->sandbox, SERVICE_FILE, bridge->sandbox.attempt);
@@ -124,7 +129,7 @@ static bool salvage(struct bridge *bridge)
     memset(descriptors, -1, sizeof descriptors);
     unlink(path);
     bridge->has_work = true;
-    bridge->leave_ms = clock_steady_ms() + LINGER_MS;
+    linger(bridge);
     return (descriptors[DESCRIPTOR_SERVICE] = listen_at_path(path, &bridge->error)) >= 0 &&
            process_place_descriptors(descriptors, DESCRIPTOR_FIRST_EXTRA);
 }
@@ -258,9 +263,9 @@ static bool step(struct bridge *bridge)
         return false;
     for (struct slice bytes; tunnel_next(&bridge->tunnel, &passage, &bytes);)
         obey(bridge, passage, bytes);
-    /* Not while a large workspace is on its way out. */
-    if (bridge->channel < 0 && (bridge->leave_ms == CLOCK_NEVER || bridge->tunnel.connections.size))
-        bridge->leave_ms = clock_steady_ms() + LINGER_MS;
+    /* Not while a large workspace is on its way out. What the sandbox itself holds open does not count. */
+    if (bridge->channel < 0 && (bridge->leave_ms == CLOCK_NEVER || tunnel_count_offered(&bridge->tunnel)))
+        linger(bridge);
     return !bridge->tunnel.is_broken || fail(&bridge->error, STATUS_FAILED, "what it sends makes no sense");
 }
 

@@ -22,7 +22,6 @@ enum {
     RETRY_FIRST_MS = 50,
     RETRY_MAX_MS = 5000,
     FIRST_PATIENCE_MS = 20000,
-    PATIENCE_MS = 10 * 60 * 1000,
     /* After a 429, exchanges keep their distance for a while. That also lets each carry more. */
     PACE_MS = 1000,
     PACE_MAX_MS = 5 * 60 * 1000,
@@ -42,7 +41,7 @@ void carrier_init(struct carrier *carrier, const struct tenancy *tenancy, struct
                                  .input_max = vendor->input_max,
                                  .output_max = vendor->output_max,
                                  .departure_ms = CLOCK_NEVER,
-                                 .lease_ms = clock_steady_ms() + LEASE_RENEWAL_MS };
+                                 .renewed_ms = clock_wall_ms() };
     struct trip *const trips[] = { &carrier->lanes[0], &carrier->lanes[1], &carrier->lease };
     for (size_t index = 0; index < COUNT_OF(trips); index++) {
         struct trip *trip = trips[index];
@@ -148,7 +147,7 @@ static bool note_failure(struct carrier *carrier, const struct error *failure)
     carrier->retry_ms = now_ms + lesser((uint64_t)RETRY_FIRST_MS << lesser(carrier->failures++, 8), RETRY_MAX_MS);
     carrier->courier.sent = 0;
     return failure->status != STATUS_NOT_FOUND &&
-           now_ms < carrier->failing_since_ms + (carrier->has_heard ? PATIENCE_MS : FIRST_PATIENCE_MS);
+           now_ms < carrier->failing_since_ms + (carrier->has_heard ? hosted_patience_ms() : FIRST_PATIENCE_MS);
 }
 
 static void slow_down(struct carrier *carrier, const struct remote *remote)
@@ -278,14 +277,21 @@ static void send_lane(struct carrier *carrier)
         start_exchange(carrier, trip);
 }
 
+/* By the wall clock, since the lease also runs while this machine sleeps. A step back makes it due as well. */
+static void renew_lease(struct carrier *carrier)
+{
+    if (!carrier->lease.remote.vendor->keep_alive || carrier->lease.kind ||
+        clock_wall_ms() - carrier->renewed_ms < lesser(LEASE_RENEWAL_MS, hosted_patience_ms() / 3))
+        return;
+    carrier->renewed_ms = clock_wall_ms();
+    depart(&carrier->lease, TRIP_LEASE);
+}
+
 void carrier_send(struct carrier *carrier)
 {
     if (carrier->lanes[0].kind != TRIP_STREAM)
         send_lane(carrier);
     if (carrier->lanes[0].kind == TRIP_STREAM)
         feed_stream(carrier);
-    if (carrier->lease.remote.vendor->keep_alive && !carrier->lease.kind && !clock_left_ms(carrier->lease_ms)) {
-        carrier->lease_ms = clock_steady_ms() + LEASE_RENEWAL_MS;
-        depart(&carrier->lease, TRIP_LEASE);
-    }
+    renew_lease(carrier);
 }

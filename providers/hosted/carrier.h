@@ -45,7 +45,8 @@ struct carrier {
     int doorbell, recall;
     struct courier courier; /* Our end of a stream. Its `sent` serves exchanges too. */
     size_t input_max, output_max;
-    uint64_t departure_ms, retry_ms, heard_ms, heartbeat_ms, lease_ms, failing_since_ms;
+    uint64_t departure_ms, retry_ms, heard_ms, heartbeat_ms, failing_since_ms;
+    uint64_t renewed_ms; /* By the wall clock. */
     uint64_t pace_ms, paced_until_ms;
     unsigned failures, silent_streams;
     bool has_heard;

@@ -7,6 +7,11 @@
 #include "providers/hosted/vendor.h"
 #include "providers/provider.h"
 
+enum {
+    /* How long a sandbox is paid for only because it holds work that could not be saved. */
+    UNSAVED_WORK_SECONDS = 24 * 60 * 60,
+};
+
 /* `more` are those of CAN_LIMIT, CAN_CLOSE_NETWORK, CAN_PUBLISH_PORTS, CAN_SNAPSHOT and CAN_KEEP_VOLUMES that it has.
  */
 #define HOSTED_PROVIDER(its_name, its_vendor, more)                                                                    \
@@ -20,6 +25,8 @@
         .sweep = hosted_sweep,                                                                                         \
     }
 
+/* tenancy.c. How long a service may be out of reach, or a broker stay away, before Shoal stops waiting. */
+uint64_t hosted_patience_ms(void);
 /* creating.c */
 bool hosted_accepts(const struct provider *provider, const struct plan *plan, struct error *error);
 bool hosted_prepare(struct launch *launch, struct error *error);

@@ -14,6 +14,8 @@
 #define PROBE_SCRIPT                                                                                                   \
     "sudo=no; [ \"$(id -u)\" = 0 ] || ! sudo -n -E true 2>/dev/null || sudo=yes; "                                     \
     "echo \"" PROBE_MARK "$(uname -m) $sudo \""
+#define ABSENCE_MARK "shoal-absent"
+#define ABSENCE_SCRIPT ("[ -e " OUTPOST_PROGRAM " ] || echo " ABSENCE_MARK)
 /* sudo would put its own PATH in place of the image's. */
 #define SUDO_SCRIPT "exec sudo -n -E env \"PATH=$PATH\" \"$@\""
 #define PIECE_SCRIPT "base64 -d >\"$1.$$\" && mv \"$1.$$\" \"$2\""
@@ -138,6 +140,16 @@ bool install_agent(struct tenancy *tenancy, const char *agent_program)
     WORDS_ADD(&command, remote->arena, "/bin/sh", "-c", INSTALL_SCRIPT, "sh", stem,
               arena_format(remote->arena, "%zu", program.size));
     return run(remote, command, NO_SLICE, "cannot install shoal-agent, which takes root or sudo");
+}
+
+bool install_is_intact(struct tenancy *tenancy)
+{
+    struct remote *remote = &tenancy->remote;
+    struct words command = { 0 };
+    WORDS_ADD(&command, remote->arena, "/bin/sh", "-c", ABSENCE_SCRIPT);
+    const char *output = run(remote, command, NO_SLICE, "cannot look for shoal-agent");
+    return output && (!strstr(output, ABSENCE_MARK) ||
+                      fail(remote->error, STATUS_NOT_FOUND, "the sandbox has been reset, and has lost its files"));
 }
 
 bool install_outpost(struct tenancy *tenancy, struct words *environment)

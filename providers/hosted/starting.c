@@ -184,7 +184,7 @@ bool hosted_read_workspace(const struct sandbox *sandbox, struct file_sink *sink
     struct words environment;
     bool is_reached = tenancy_open(&tenancy, sandbox, error) &&
                       (remote->id || fail(error, STATUS_NOT_FOUND, "the sandbox is gone")) &&
-                      (!remote->vendor->resume || remote->vendor->resume(remote)) &&
+                      (!remote->vendor->resume || remote->vendor->resume(remote)) && install_is_intact(&tenancy) &&
                       install_outpost(&tenancy, &environment) && start_bridge(sandbox, "salvage", error);
     return is_reached ? copy_out(sandbox, GUEST_WORKSPACE, sink, error) : sink->finish(sink, false, error);
 }

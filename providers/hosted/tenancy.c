@@ -5,14 +5,34 @@
 
 #include "common/encoding.h"
 #include "common/file.h"
+#include "common/units.h"
 
+#define PATIENCE_VARIABLE "SHOAL_HOSTED_PATIENCE"
 #define TENANCY_FILE "hosted"
 /* In the data directory, as a JSON string. Two machines may share an account and a path, so it is random. */
 #define NODE_FILE "hosted-node"
 
 enum {
     NODE_SIZE = 12,
+    DEFAULT_PATIENCE_MS = 10 * 60 * 1000,
+    PATIENCE_MIN_MS = 1000,
 };
+
+static bool read_patience(uint64_t *patience_ms, struct error *error)
+{
+    const char *text = variable(PATIENCE_VARIABLE);
+    if (text && units_duration_ms(text, patience_ms, error) && *patience_ms >= PATIENCE_MIN_MS)
+        return true;
+    *patience_ms = DEFAULT_PATIENCE_MS;
+    return !text || fail(error, STATUS_INVALID_PARAMS, PATIENCE_VARIABLE " must be a time such as 30m, of 1s or more");
+}
+
+uint64_t hosted_patience_ms(void)
+{
+    uint64_t patience_ms;
+    read_patience(&patience_ms, &(struct error){ 0 });
+    return patience_ms;
+}
 
 static const char *find_node(const char *data_dir, struct arena *arena, struct error *error)
 {
@@ -39,7 +59,8 @@ bool remote_open(struct remote *remote, const struct provider *provider, const c
                  struct error *error)
 {
     *remote = (struct remote){ provider->vendor, arena, error, { -1 }, .data_dir = data_dir };
-    return remote_key(remote) && (!remote->vendor->is_set_up || remote->vendor->is_set_up(remote)) &&
+    return read_patience(&(uint64_t){ 0 }, error) && remote_key(remote) &&
+           (!remote->vendor->is_set_up || remote->vendor->is_set_up(remote)) &&
            (remote->node = find_node(data_dir, arena, error));
 }
 

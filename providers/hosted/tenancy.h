@@ -36,6 +36,8 @@ bool tenancy_identify(const struct remote *remote, const char *name, const char 
 
 /* install.c. Puts shoal-agent-remote in place. */
 bool install_agent(struct tenancy *tenancy, const char *agent_program);
+/* STATUS_NOT_FOUND if the program is no longer there. */
+bool install_is_intact(struct tenancy *tenancy);
 /* Starts an outpost under a new key in place of any other, and gives the variables that the image sets. */
 bool install_outpost(struct tenancy *tenancy, struct words *environment);
 /* `shoal-agent remote ACTION KEY`, as root if that can be had. */

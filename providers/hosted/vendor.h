@@ -80,7 +80,7 @@ struct vendor {
     const char *title;         /* For errors. */
     const char *key_variables; /* Between spaces; the first that is set counts. NULL if it takes no key. */
     bool is_key_optional;
-    bool takes_x402;        /* A 402 to any call is paid, if the wallet allows. */
+    bool takes_x402;        /* A 402 is paid, if the wallet allows. */
     const char *key_header; /* What goes before the key, such as "Authorization: Bearer ". */
     const char *url_variable, *default_url;
     /* Optional: what goes before each path, where those two do not say it all. NULL on failure. */
@@ -90,6 +90,7 @@ struct vendor {
     bool (*is_set_up)(const struct remote *remote);
     /* A call about a destroyed sandbox makes a new one, so the bridge must have gone before `destroy`. */
     bool revives;
+    bool deletes_when_left; /* Without calls a sandbox is deleted, and not just paused or stopped. */
 
     /* Use remote_call_once. If that fails and may have acted, the sandbox is looked for by `list`. */
     bool (*create)(struct remote *remote, const struct creation *creation);

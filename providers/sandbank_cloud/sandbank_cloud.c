@@ -124,6 +124,7 @@ static const struct vendor sandbank_cloud = {
     .default_url = DEFAULT_URL,
     .default_image = "codebox",
     .is_set_up = is_set_up,
+    .deletes_when_left = true,
     .create = create,
     .await_ready = await_running,
     .destroy = destroy,
