@@ -1,10 +1,14 @@
 """Tenants, as their operator makes them and as they call."""
 
 import base64
+import io
 import json
+import tarfile
 
 from clients import http_request
 from harness import KEY, Case
+
+TRANSFER = "ab" * 16
 
 
 class Tenant:
@@ -44,6 +48,20 @@ def operator_of(broker):
 def add_tenant(broker, name, **terms):
     made = operator_of(broker).call("key.add", tenant=name, **terms)
     return Tenant(broker, made["key"], made["id"])
+
+
+def upload(who, content):
+    who.call("transfer.write", transferId=TRANSFER, offset=0, data=base64.b64encode(content).decode())
+    return TRANSFER
+
+
+def archive_of(path, text):
+    content = io.BytesIO()
+    with tarfile.open(fileobj=content, mode="w") as archive:
+        entry = tarfile.TarInfo(path)
+        entry.size = len(text)
+        archive.addfile(entry, io.BytesIO(text.encode()))
+    return content.getvalue()
 
 
 class TenantCase(Case):

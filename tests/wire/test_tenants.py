@@ -1,6 +1,5 @@
 """Tenants: their keys, what keeps them apart, their quotas and their grants."""
 
-import base64
 import io
 import json
 import socket
@@ -10,9 +9,7 @@ import urllib.parse
 from clients import Refused, Socket, connect, http_request, read_to_end
 from cluster_case import ClusterCase, patiently
 from harness import KEY, eventually
-from tenant_case import Tenant, TenantCase, add_tenant, operator_of
-
-TRANSFER = "ab" * 16
+from tenant_case import TRANSFER, Tenant, TenantCase, add_tenant, archive_of, operator_of, upload
 
 
 def is_refused(reason, function, *arguments, **keywords):
@@ -21,20 +18,6 @@ def is_refused(reason, function, *arguments, **keywords):
     except Refused as refused:
         return refused.reason == reason
     return False
-
-
-def upload(who, content):
-    who.call("transfer.write", transferId=TRANSFER, offset=0, data=base64.b64encode(content).decode())
-    return TRANSFER
-
-
-def archive_of(path, text):
-    content = io.BytesIO()
-    with tarfile.open(fileobj=content, mode="w") as archive:
-        entry = tarfile.TarInfo(path)
-        entry.size = len(text)
-        archive.addfile(entry, io.BytesIO(text.encode()))
-    return content.getvalue()
 
 
 def open_events(who):

@@ -1,0 +1,79 @@
+"""Tenants over nng, in webhooks, in a backup and on a container engine."""
+
+import json
+import queue
+
+from clients import PATIENCE, request
+from engine import IMAGE, Engine
+from every_store import EveryStore
+from harness import eventually, own_address
+from origin import Origin
+from tenant_case import TenantCase, add_tenant, archive_of, operator_of, upload
+
+
+class Doors(TenantCase):
+    def over_nng(self, method, params=None, **auth):
+        text = json.dumps({**request(method, params), "auth": {"sessionId": "s", **auth}})
+        reply = json.loads(self.execute("nngcat", "--req", "--dial", self.url, "--data", text, "--raw").stdout)
+        return reply.get("result") or reply["error"]["data"]["reason"]
+
+    def test_nng_keeps_tenants_apart_and_counts_guesses(self):
+        self.url = "tcp://{}:{}".format(*own_address())
+        operator, acme, _ = self.three("--nng", self.url, "--max-login-failures", 2)
+        leads = {"s ": operator.team(), "@acme:s ": acme.team()}
+        for topic, lead in leads.items():
+            events = f"ipc://{self.broker.data}/events.sock"
+            listener = self.launch("nngcat", "--sub", "--dial", events, "--subscribe", topic, "--raw", "--count", 1)
+            while listener.poll() is None:
+                for name, other in leads.items():
+                    other.call("context.set", key=name, value=name)
+            self.assertEqual(json.loads(self.conclude(listener).stdout.removeprefix(topic))["key"], topic)
+            lead.call("context.set", key="whose", value=topic)
+        self.assertEqual(self.over_nng("context.get", {"key": "whose"}, token=acme.key)["value"], "@acme:s ")
+        self.assertEqual(self.over_nng("context.keys", token=acme.key, tenant="default"), "forbidden")
+        reasons = [self.over_nng("context.keys", token=token) for token in ["first", "second", operator.key]]
+        self.assertEqual(reasons, ["unauthorized", "unauthorized", "rate_limited"])
+
+    def test_a_webhook_has_only_its_own_tenants_events(self):
+        operator, acme, _ = self.three()
+        posts = queue.Queue()
+        origin = Origin(answer=lambda post: (posts.put(json.loads(b"".join(post.pieces()))), post.reply(b"")))
+        self.addCleanup(origin.close)
+        operator.call("tenant.set", tenant="acme", grants=["host-network"])
+        lead, operators = acme.team("a"), operator.team("a")
+        lead.call("webhook.add", url=origin.url, types="message.*")
+        for number in range(2):
+            operators.send("a", "the operator's")
+            lead.send("a", number)
+            event = posts.get(timeout=PATIENCE)
+            self.assertEqual(event["payload"], number)
+        eventually(lambda: lead.call("webhook.list")["webhooks"][0]["cursor"] >= event["seq"])
+
+
+class OnDocker(TenantCase):
+    def test_volumes_and_snapshots_of_one_name_stay_apart_in_the_engine(self):
+        self.serve(environment={"DOCKER_HOST": Engine(self).host})
+        both = [operator_of(self.broker), add_tenant(self.broker, "acme", grants=["docker"])]
+        volumes = [{"id": "data", "mountPath": "/data"}]
+        for number, who in enumerate(both):
+            who.call("volume.create", id="data", provider="docker")
+            who.call("sandbox.create", name="box", provider="docker", image=IMAGE, volumes=volumes)
+            who.exec("box", f"echo {number} >/data/v; echo {number} >/workspace/kept")
+            who.call("sandbox.snapshot", name="box", snapshotId="first")
+            who.call("sandbox.destroy", name="box")
+        for number, who in enumerate(both):
+            seen = who.run("cat /data/v /workspace/kept", provider="docker", snapshot="first", volumes=volumes)
+            self.assertEqual(seen, f"{number}\n" * 2)
+
+
+class Backups(EveryStore):
+    def test_a_tenants_key_sessions_workspaces_and_skills_are_restored(self):
+        acme = add_tenant(self.serve(), "acme")
+        acme.team().call("context.set", key="k", value="kept")
+        acme.call("workspace.write", workspace="app", path="f", text="file\n")
+        skill = "---\nname: craft\ndescription: d\n---\n"
+        acme.call("skill.add", transferId=upload(acme, archive_of("SKILL.md", skill)))
+        acme = acme.at(self.restored(self.back_up()))
+        self.assertEqual(acme.call("context.get", sessionId="s", key="k")["value"], "kept")
+        seen = acme.run("cat f skills/craft/SKILL.md", workspace={"name": "app"}, skills=["craft"])
+        self.assertRegex(seen, "(?s)file.*craft")
