@@ -169,6 +169,15 @@ class EveryStore(PlannerCase):
         self.ask("sandbox.kill", sessionId="@sandboxes", name="agent-" + box["id"])
         self.expect("a stored task", "container.get", id=box["id"], who={"session": None})
 
+    def fill_keys(self):
+        own = {"token": self.ask("key.add", tenant="acme", label="night shift")["key"], "session": None}
+        read(self.broker, "session.create", {"sessionId": "s"}, own)
+        read(self.broker, "context.set", {"sessionId": "s", "key": "plan", "value": "acme's own"}, own)
+        read(self.broker, "workspace.write", {"workspace": "w", "path": "/file", "text": "acme's file"}, own)
+        self.expect("night shift", "key.list", who={"session": None})
+        self.expect("acme's own", "context.get", sessionId="s", key="plan", who=own)
+        self.expect("acme's file", "workspace.read", workspace="w", path="/file", who=own)
+
     def fill_memories(self):
         self.ask("memory.add", content="Tabs in Makefiles", tags=["style"])
         self.expect("Tabs in Makefiles", "memory.list", who={"session": None})
