@@ -73,7 +73,7 @@ static unsigned needs_of_skill(struct slice name, struct slice value)
     return slice_is(name, "url") ? FETCHES : 0;
 }
 
-/* A hosted provider's volumes are named in the operator's account, where tenants are not kept apart. */
+/* A hosted volume would be paid for from the tenant's directory, past the ledger that holds the wallet's cap. */
 static unsigned needs_of_volume(struct slice name, struct slice value)
 {
     if (!slice_is(name, "provider") || slice_is(value, "local"))

@@ -1,4 +1,4 @@
-"""Tenants over nng, in webhooks, in a backup and on a container engine."""
+"""Tenants over nng, in webhooks, in a backup, on a container engine and at a hosted provider."""
 
 import json
 import queue
@@ -8,6 +8,7 @@ from engine import IMAGE, Engine
 from every_store import EveryStore
 from harness import eventually, own_address
 from origin import Origin
+from standins.e2b import E2B
 from tenant_case import TenantCase, add_tenant, archive_of, operator_of, upload
 
 
@@ -64,6 +65,22 @@ class OnDocker(TenantCase):
         for number, who in enumerate(both):
             seen = who.run("cat /data/v /workspace/kept", provider="docker", snapshot="first", volumes=volumes)
             self.assertEqual(seen, f"{number}\n" * 2)
+
+
+class OnHosted(TenantCase):
+    def test_a_hosted_agent_reaches_its_own_tenant_and_no_sweep_takes_it(self):
+        self.serve(environment=self.enterContext(E2B()).environment)
+        operator, acme = operator_of(self.broker), add_tenant(self.broker, "acme", grants=["hosted"])
+        operators, lead = operator.team(), acme.team()
+        acme.call("workspace.write", workspace="app", path="f", text="file\n")
+        command = ["sh", "-c", "shoal-agent recv --wait 60000 && cp f g && shoal-agent context set k 1"]
+        lead.call("session.spawn", name="a", command=command, provider="e2b", workspace={"name": "app"})
+        self.assertEqual(operator.call("sandbox.gc")["removed"], [])
+        lead.send("a")
+        self.assertEqual(lead.call("session.wait")["completions"][0]["status"], "success")
+        self.assertEqual([who.call("context.keys")["keys"] for who in (operators, lead)], [[], ["k"]])
+        self.assertEqual(acme.call("workspace.read", workspace="app", path="g")["text"], "file\n")
+        self.refusal("forbidden", acme.call, "volume.create", id="v", provider="e2b")
 
 
 class Backups(EveryStore):
