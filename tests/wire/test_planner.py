@@ -226,6 +226,18 @@ class Conversations(PlannerCase):
         self.assertEqual([len(of_type(events, kind)) for kind in ("seen", "question", "tool_call")], [1, 1, 3])
         self.assertEqual(len(self.model.requests), 3)
 
+    def test_a_call_that_was_cut_off_is_not_said_to_be_unrun_when_resuming_fails(self):
+        rules = self.write("rules.md", "Be brief.")
+        self.serve_planner(instructions="rules.md")
+        self.model.script(shell("sleep 60"))
+        sent = self.send("Go")
+        self.await_sleeper(sent)
+        rules.write_text("x" * (2 << 20))
+        self.broker.crash()
+        events = self.follow(sent)
+        self.assertEqual(events[-1]["status"], "failed")
+        self.assertIn("was restarted", texts(events, "tool_result")[0])
+
     def test_a_run_waits_out_a_full_store_and_ends_in_a_full_conversation(self):
         self.serve_planner("--max-data-bytes", "64K")
         gate = self.gate()

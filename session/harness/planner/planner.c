@@ -162,12 +162,13 @@ static bool prepare_model(struct planner *planner)
     return planner_play_prelude(planner);
 }
 
+/* A cut-off call is settled before anything can fail, since a failure would close it as one that never ran. */
 static bool begin(struct planner *planner)
 {
-    return (!planner->is_resumed || await_other_actors(&planner->job)) &&
+    return (!planner->is_resumed || (await_other_actors(&planner->job) && planner_settle_call(planner))) &&
            input_find_opening(&planner->job, planner->conversation, &planner->opening) && read_settings(planner) &&
            take_seat(planner) && announce_start(planner) && fill_toolbox(planner) && begin_supervised(planner) &&
-           prepare_model(planner) && (!planner->is_resumed || planner_settle_call(planner));
+           prepare_model(planner);
 }
 
 static bool finish_supervised(struct planner *planner)
