@@ -5,6 +5,7 @@
 #include "common/clock.h"
 #include "common/emit.h"
 #include "session/harness/supervisor/subjob.h"
+#include "session/harness/text.h"
 
 #define INDEX_SPACE "@conversations"
 #define ID_ALPHABET "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
@@ -140,9 +141,7 @@ uint64_t conversation_publish(struct actor_job *job, const struct conversation *
     emit_raw(&params, "payload", event);
     emit_close(&params, '}');
     /* A model may lay its JSON out on several lines, and readers pass an event on as one. */
-    for (size_t index = 0; index < params.size; index++)
-        if (params.data[index] == '\n' || params.data[index] == '\r')
-            params.data[index] = ' ';
+    text_join_lines(&params, 0);
     if (actor_ask(&step, "topic.publish", buffer_slice(&params), &result))
         return scan_number(scan_get(result, "seq"));
     job->error = step.error;

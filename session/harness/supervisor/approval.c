@@ -1,10 +1,10 @@
 /* Asking the person. An approval is a question in the session's inbox, so it is stored like any other. */
-#include <ctype.h>
 
 #include "common/clock.h"
 #include "common/units.h"
 #include "session/harness/job.h"
 #include "session/harness/supervisor/run.h"
+#include "session/harness/text.h"
 #include "session/question.h"
 
 enum {
@@ -92,9 +92,8 @@ static bool is_consent(struct slice answer, struct arena *arena)
     word += strspn(word, " \t\r\n");
     for (size_t size = strlen(word); size && strchr(" \t\r\n.!", word[size - 1]);)
         word[--size] = '\0';
-    for (char *letter = word; *letter; letter++)
-        *letter = (char)tolower((unsigned char)*letter);
-    return slice_lists(SLICE("approve,approved,yes,y,ok,okay,allow,accept,go ahead,true"), ',', slice_of(word));
+    return slice_lists(SLICE("approve,approved,yes,y,ok,okay,allow,accept,go ahead,true"), ',',
+                       slice_of(text_lower(word)));
 }
 
 /* An agent can be given the name `human`, so only the orchestrator's seat speaks for the person here. */

@@ -6,6 +6,7 @@
 #include "common/encoding.h"
 #include "common/file.h"
 #include "session/harness/supervisor/run.h"
+#include "session/harness/text.h"
 #include "session/harness/tools/built_in.h"
 #include "session/harness/tools/workspace.h"
 
@@ -98,9 +99,7 @@ static char *host_of(const char *text, struct arena *arena)
                      ? arena_format(arena, "%s%s%s", url_part(url, CURLUPART_HOST, arena), port ? ":" : "", port ?: "")
                      : NULL;
     curl_url_cleanup(url);
-    for (char *letter = host; letter && *letter; letter++)
-        *letter = (char)tolower((unsigned char)*letter);
-    return host;
+    return host ? text_lower(host) : NULL;
 }
 
 static bool check_fetch(struct tool_use *use)
@@ -271,9 +270,7 @@ static bool carry_out(struct tool_use *use)
 
 void capsule_end_line(struct buffer *lines, size_t start)
 {
-    for (size_t index = start; index < lines->size; index++)
-        if (lines->data[index] == '\n' || lines->data[index] == '\r')
-            lines->data[index] = ' ';
+    text_join_lines(lines, start);
     buffer_append_text(lines, "}\n");
 }
 

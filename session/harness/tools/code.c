@@ -4,6 +4,7 @@
 #include "common/clock.h"
 #include "common/file.h"
 #include "session/harness/supervisor/run.h"
+#include "session/harness/text.h"
 #include "session/harness/tools/built_in.h"
 
 #define EXECUTION "dynamic_worker.execution"
@@ -39,9 +40,7 @@ static struct words hosts_of(const struct tool_use *use)
     struct words hosts = { 0 };
     SCAN_EACH (entry, scan_get(use->input, "allowedHosts")) {
         char *host = arena_text(&use->job->arena, slice_of(scan_text(entry.value, &use->job->arena)));
-        for (char *letter = host; *letter; letter++)
-            *letter = (char)tolower((unsigned char)*letter);
-        words_add(&hosts, host, &use->job->arena);
+        words_add(&hosts, text_lower(host), &use->job->arena);
     }
     return hosts;
 }

@@ -4,6 +4,7 @@
 #include "common/version.h"
 #include "session/harness/supervisor/subjob.h"
 #include "session/harness/supervisor/templates.h"
+#include "session/harness/text.h"
 #include "session/harness/tools/mcp_link.h"
 
 #define CLIENT_INFO "{\"name\":\"shoal\",\"version\":\"" SHOAL_RELEASE "\"}"
@@ -83,9 +84,7 @@ static bool transmit(struct mcp_exchange *exchange, const char *method, uint64_t
     emit_close(&params, '}');
     rpc_open_request(&message, id, method, buffer_slice(&params));
     emit_close(&message, '}');
-    for (size_t index = 0; index < message.size; index++)
-        if (message.data[index] == '\n' || message.data[index] == '\r')
-            message.data[index] = ' ';
+    text_join_lines(&message, 0);
     exchange->method = method;
     exchange->id = id;
     exchange->message = buffer_slice(&message);
