@@ -35,6 +35,8 @@ async function olderHandler() {
   const { WebStandardStreamableHTTPServerTransport } = await import(
     "@modelcontextprotocol/sdk/server/webStandardStreamableHttp.js"
   );
+  // Loading the SDK takes seconds on a busy machine, which would count against the first request's timeout.
+  await olderServer();
   return async (request) => {
     const id = request.headers.get("mcp-session-id");
     if (id) return sessions.get(id)?.handleRequest(request) ?? new Response(null, { status: 404 });
