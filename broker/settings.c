@@ -12,8 +12,9 @@
 
 const struct option_row settings_rows[] = {
     { "listen", "HOST:PORT", OPTION_TEXT, AT(listen), "TCP address; port 0 picks one (127.0.0.1:7462)" },
-    { "public-url", "URL", OPTION_TEXT, AT(public_url),
-      "the https:// URL at which hosted sandboxes can reach the broker" },
+    { "tls-cert", "FILE", OPTION_TEXT, AT(tls_cert), "speak TLS there, with this PEM chain; SIGHUP reads it again" },
+    { "tls-key", "FILE", OPTION_TEXT, AT(tls_key), "its private key (in the same file)" },
+    { "public-url", "URL", OPTION_TEXT, AT(public_url), "the https:// URL at which other machines reach the broker" },
     { "data-dir", "DIR", OPTION_TEXT, AT(data_dir), "keys, store and sandboxes (~/.local/state/shoal)" },
     { "content-dir", "DIR", OPTION_TEXT, AT(content_dir),
       "workspaces, skills and kept logs, for nodes to share (the data directory)" },
@@ -188,6 +189,16 @@ static bool check_public_url(const char *url, struct error *error)
            fail(error, STATUS_INVALID_PARAMS, "public-url must be of the form https://HOST[:PORT][/PATH]");
 }
 
+static bool resolve_tls(struct settings *settings, struct arena *arena, struct error *error)
+{
+    struct slice url = slice_of(settings->public_url);
+    while (url.size && url.data[url.size - 1] == '/')
+        url.size--;
+    settings->public_url = url.data ? arena_text(arena, url) : NULL;
+    settings->tls_key = settings->tls_key ?: settings->tls_cert;
+    return settings->tls_cert || !settings->tls_key || fail(error, STATUS_INVALID_PARAMS, "tls-key needs tls-cert");
+}
+
 static bool check_sharing(const struct settings *settings, struct error *error)
 {
     if (!settings->redis && (settings->wait_replicas.value || settings->link || settings->advertise))
@@ -207,6 +218,6 @@ bool settings_resolve(struct settings *settings, struct words flags, struct aren
     settings->listen = settings->listen ?: variable("SERVER_ADDR") ?: "127.0.0.1:7462";
     settings->actors = settings->actors ?: ACTOR_KINDS;
     return resolve_numbers(settings, error) && resolve_durability(settings, error) &&
-           check_public_url(settings->public_url, error) && check_actors(settings, error) &&
-           check_sharing(settings, error);
+           check_public_url(settings->public_url, error) && resolve_tls(settings, arena, error) &&
+           check_actors(settings, error) && check_sharing(settings, error);
 }

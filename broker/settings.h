@@ -13,6 +13,7 @@ enum durability {
 
 struct settings {
     const char *config, *listen, *data_dir, *redis, *nng, *durability_name, *log_format, *public_url, *actors;
+    const char *tls_cert, *tls_key;
     bool open_sessions, event_stream, until_idle, no_busy_poll;
     struct number request_bytes, depth, sessions, agents, mailbox_messages, mailbox_bytes, data_items, data_bytes;
     struct number history_items, history_bytes, idempotency_keys, delivery_tries, log_bytes, snapshot_bytes;

@@ -82,9 +82,10 @@ static bool run_up(struct invocation *invocation)
                     "`shoal down` first: its agents keep running",
                     directory);
     print_warnings(invocation);
-    const char *url = member_text(invocation->result, "url", &invocation->arena);
+    const char *url = member_text(invocation->result, "url", &invocation->arena),
+               *public_url = member_text(invocation->result, "publicUrl", &invocation->arena);
     printf("shoal is %s on %s\n", was_up ? "already up, with the options it was started with," : "up", url);
-    printf("the console is at %s/, and its key is in %s\n", url,
+    printf("the console is at %s/, and its key is in %s\n", *public_url ? public_url : url,
            variable("SHOAL_API_KEY") ? "SHOAL_API_KEY" : arena_format(&invocation->arena, "%s/api-key", directory));
     return true;
 }

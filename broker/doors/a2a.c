@@ -320,7 +320,9 @@ static void run_card(struct connection *connection)
         return;
     }
     struct slice host = exchange_known_header(connection, WSI_TOKEN_HOST);
-    const char *scheme = slice_is(exchange_header(connection, "x-forwarded-proto:"), "https") ? "https" : "http";
+    bool is_secure = connection->peer.broker->settings.tls_cert ||
+                     slice_is(exchange_header(connection, "x-forwarded-proto:"), "https");
+    const char *scheme = is_secure ? "https" : "http";
     open_params(connection, &params);
     if (host.size)
         emit_text(&params, "origin", arena_format(&exchange->arena, "%s://%s", scheme, host.data));

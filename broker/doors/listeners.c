@@ -9,9 +9,11 @@
 #include "broker/cluster/cluster.h"
 #include "broker/data_directory.h"
 #include "broker/doors/connection.h"
+#include "broker/doors/secure.h"
 #include "broker/logins.h"
 #include "common/clock.h"
 #include "common/file.h"
+#include "providers/site.h"
 
 enum {
     READ_SIZE = 256 * 1024,
@@ -33,6 +35,8 @@ struct listeners {
     struct lws_context *context;
     struct lws_vhost *vhost;
     struct listener tcp, local;
+    struct listener loopback; /* Beside TLS, for sandboxes on the host's network. */
+    struct secure secure;
     struct link connections;
     struct rota rota;
     size_t connections_max;
@@ -94,7 +98,7 @@ static uint64_t source_of(int socket)
     return login_source((struct sockaddr *)&address.storage);
 }
 
-static void adopt(struct listeners *listeners, int descriptor)
+static void adopt(struct listeners *listeners, int descriptor, uint64_t source)
 {
     struct broker *broker = listeners->broker;
     struct lws *wsi = lws_adopt_socket_vhost(listeners->vhost, descriptor);
@@ -104,7 +108,7 @@ static void adopt(struct listeners *listeners, int descriptor)
     connection->wsi = wsi;
     connection->rota = &listeners->rota;
     peer_init(&connection->peer, broker, &http_door);
-    connection->peer.source = source_of(descriptor);
+    connection->peer.source = source;
     peer_set_deadline(&connection->peer, broker->settings.auth_timeout.value);
     list_append(&listeners->connections, &connection->link);
     lws_set_opaque_user_data(wsi, connection);
@@ -112,14 +116,22 @@ static void adopt(struct listeners *listeners, int descriptor)
     broker->had_client = true;
 }
 
-void listeners_adopt(struct listeners *listeners, int descriptor)
+static void admit(struct listeners *listeners, int descriptor, bool is_secure)
 {
     if (listeners->broker->connection_count < listeners->connections_max) {
-        adopt(listeners, descriptor);
+        uint64_t source = source_of(descriptor);
+        descriptor = is_secure ? secure_wrap(&listeners->secure, descriptor) : descriptor;
+        if (descriptor >= 0)
+            adopt(listeners, descriptor, source);
         return;
     }
     descriptor_write_all(descriptor, SLICE("HTTP/1.1 503 Too Many Connections\r\nContent-Length: 0\r\n\r\n"));
     descriptor_close(&descriptor);
+}
+
+void listeners_adopt(struct listeners *listeners, int descriptor)
+{
+    admit(listeners, descriptor, false);
 }
 
 static void on_acceptable(uv_poll_t *watcher, int status, int events)
@@ -132,7 +144,7 @@ static void on_acceptable(uv_poll_t *watcher, int status, int events)
             uv_poll_stop(watcher);
         if (descriptor < 0)
             return;
-        listeners_adopt(listeners, descriptor);
+        admit(listeners, descriptor, listener == &listeners->tcp && listeners->secure.context);
     }
 }
 
@@ -147,7 +159,7 @@ static bool listen_at(struct listeners *listeners, struct listener *listener, co
 }
 
 /* The URL at which programs on this machine reach the listener. */
-static const char *url_of(int socket, struct arena *arena)
+static const char *url_of(int socket, const char *scheme, struct arena *arena)
 {
     struct address bound = { .size = sizeof bound.storage };
     struct host_and_port where = { 0 };
@@ -156,8 +168,8 @@ static const char *url_of(int socket, struct arena *arena)
                 sizeof where.port, NI_NUMERICHOST | NI_NUMERICSERV);
     bool is_any = strcmp(where.host, "0.0.0.0") == 0 || strcmp(where.host, "::") == 0;
     if (bound.storage.ss_family == AF_INET6)
-        return arena_format(arena, "http://[%s]:%s", is_any ? "::1" : where.host, where.port);
-    return arena_format(arena, "http://%s:%s", is_any ? "127.0.0.1" : where.host, where.port);
+        return arena_format(arena, "%s://[%s]:%s", scheme, is_any ? "::1" : where.host, where.port);
+    return arena_format(arena, "%s://%s:%s", scheme, is_any ? "127.0.0.1" : where.host, where.port);
 }
 
 static bool listen_on_tcp(struct listeners *listeners, struct error *error)
@@ -181,8 +193,24 @@ static bool listen_on_tcp(struct listeners *listeners, struct error *error)
                                { IPPROTO_TCP, TCP_KEEPCNT, 3 } };
     for (size_t index = 0; index < COUNT_OF(options); index++)
         setsockopt(listeners->tcp.socket, options[index][0], options[index][1], &options[index][2], sizeof(int));
-    broker->url = url_of(listeners->tcp.socket, &broker->arena);
+    broker->url = url_of(listeners->tcp.socket, listeners->secure.context ? "https" : "http", &broker->arena);
     return true;
+}
+
+/* A sandbox has no reason to trust the certificate, and shoal-agent has no TLS. */
+static bool listen_for_sandboxes(struct listeners *listeners, struct error *error)
+{
+    struct broker *broker = listeners->broker;
+    struct listener *listener = &listeners->loopback;
+    struct site site = { broker->url, SITE_LOOPBACK };
+    if (listeners->secure.context) {
+        *listener =
+            (struct listener){ listeners, site_listen(broker->settings.data_dir, &site.url, &broker->arena, error) };
+        if (listener->socket < 0)
+            return false;
+        listener->watcher = watcher_new(&broker->loop, listener->socket, listener);
+    }
+    return site_write(broker->settings.data_dir, site, error);
 }
 
 static bool listen_locally(struct listeners *listeners, struct error *error)
@@ -234,17 +262,20 @@ bool listeners_start(struct broker *broker, struct error *error)
     size_t descriptors = (size_t)sysconf(_SC_OPEN_MAX);
     listeners->broker = broker;
     listeners->connections_max = descriptors - lesser(descriptors / 4, DESCRIPTORS_SPARED + descriptors / 16);
+    listeners->connections_max /= broker->settings.tls_cert ? DESCRIPTORS_PER_SECURE_CONNECTION : 1;
     list_init(&listeners->connections);
     rota_init(&listeners->rota, &broker->loop);
-    return listen_on_tcp(listeners, error) && listen_locally(listeners, error) && create_context(listeners, error);
+    return secure_start(&listeners->secure, broker, error) && listen_on_tcp(listeners, error) &&
+           listen_for_sandboxes(listeners, error) && listen_locally(listeners, error) &&
+           create_context(listeners, error);
 }
 
 void listeners_accept(struct listeners *listeners)
 {
-    struct listener *both[] = { &listeners->tcp, &listeners->local };
-    for (size_t index = 0; index < COUNT_OF(both); index++)
-        if (!uv_is_active((uv_handle_t *)both[index]->watcher))
-            uv_poll_start(both[index]->watcher, UV_READABLE, on_acceptable);
+    struct listener *all[] = { &listeners->tcp, &listeners->local, &listeners->loopback };
+    for (size_t index = 0; index < COUNT_OF(all); index++)
+        if (all[index]->watcher && !uv_is_active((uv_handle_t *)all[index]->watcher))
+            uv_poll_start(all[index]->watcher, UV_READABLE, on_acceptable);
 }
 
 void listeners_begin_turn(struct listeners *listeners)
@@ -257,11 +288,11 @@ void listeners_stop(struct broker *broker)
     struct listeners *listeners = broker->listeners;
     if (!listeners)
         return;
-    struct listener *both[] = { &listeners->tcp, &listeners->local };
-    for (size_t index = 0; index < COUNT_OF(both); index++) {
-        handle_free(both[index]->watcher);
-        if (both[index]->watcher)
-            descriptor_close(&both[index]->socket);
+    struct listener *all[] = { &listeners->tcp, &listeners->local, &listeners->loopback };
+    for (size_t index = 0; index < COUNT_OF(all); index++) {
+        handle_free(all[index]->watcher);
+        if (all[index]->watcher)
+            descriptor_close(&all[index]->socket);
     }
     if (listeners->local.watcher)
         unlink(listeners->local_path);
@@ -270,6 +301,7 @@ void listeners_stop(struct broker *broker)
     peers_flush(broker);
     LIST_EACH (struct connection, connection, &listeners->connections, link)
         connection_abandon(connection);
+    secure_stop(&listeners->secure);
     rota_close(&listeners->rota);
     if (listeners->context)
         lws_context_destroy(listeners->context);

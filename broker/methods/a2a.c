@@ -28,7 +28,9 @@ static bool check_segment(struct slice segment, struct error *error)
 
 static const char *url_of(struct call *call, const struct publication *publication)
 {
-    struct slice origin = call->args.url.size ? call->args.url : slice_of(call->broker->url);
+    const char *public_url = call->broker->settings.public_url;
+    struct slice origin =
+        call->args.url.size && !public_url ? call->args.url : slice_of(public_url ?: call->broker->url);
     return arena_format(&call->arena, "%.*s/a2a/%s/%s", SLICE_ARGS(origin),
                         http_escape(room_label(call->room, &call->arena), &call->arena),
                         http_escape(publication->entry.key, &call->arena));

@@ -126,6 +126,7 @@ bool handle_status(struct call *call)
     emit_text(out, "version", SHOAL_RELEASE);
     emit_number(out, "pid", (uint64_t)getpid());
     emit_text(out, "url", broker->url);
+    emit_string_if(out, "publicUrl", slice_of(broker->settings.public_url));
     emit_text(out, "dataDir", broker->settings.data_dir);
     emit_text(out, "durability", broker->settings.durability_name);
     emit_text(out, "redis", broker->settings.redis ? broker->store.servers.url.description : "private");

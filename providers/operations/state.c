@@ -9,6 +9,7 @@
 #include "common/file.h"
 #include "providers/operations/operation.h"
 #include "providers/shelf.h"
+#include "providers/site.h"
 
 enum {
     RESTORE_LOOK_MS = 5,
@@ -45,15 +46,16 @@ bool operate_expose(struct operation *operation)
     emit_number(&operation->event, "port", port.guest);
     if (asked->is_public.value)
         return publish(operation);
+    struct site site = site_read(sandbox->data_dir, operation->arena);
     if (!port.host || (asked->host_port.value && asked->host_port.value != port.host)) {
         port.host = (unsigned)asked->host_port.value;
-        DESCRIPTOR_AUTO int listener = listen_on_loopback(&port.host, operation->error);
+        DESCRIPTOR_AUTO int listener = site_expose(&site, &port.host, operation->error);
         emit_number(&operation->request, "port", port.guest);
         if (listener < 0 || !operation_ask(operation, "expose", listener) ||
             !sandbox_record_port(sandbox, port, operation->error))
             return false;
     }
-    emit_text(operation->result, "url", arena_format(operation->arena, "http://127.0.0.1:%u", port.host));
+    emit_text(operation->result, "url", site_port_url(&site, port.host, operation->arena));
     emit_number(operation->result, "hostPort", port.host);
     emit_number(&operation->event, "hostPort", port.host);
     return true;
