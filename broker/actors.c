@@ -1,6 +1,7 @@
 #include "broker/actors.h"
 
 #include "broker/cluster/cluster.h"
+#include "broker/nodes/nodes.h"
 #include "common/emit.h"
 #include "common/log.h"
 
@@ -62,6 +63,9 @@ struct job *actor_post(struct broker *broker, const struct tenant *tenant, const
 
 bool actor_check_reachable(struct broker *broker, uint64_t node, const char *kind, struct error *error)
 {
+    ARENA_AUTO struct arena arena = { 0 };
+    if (!nodes_find_way(broker, &node, &kind, &arena, error))
+        return false;
     if (!cluster_is_abroad(broker->cluster, node))
         return actor_check_attached(broker, kind, error);
     return store_check_writable(&broker->store, error) &&
@@ -84,6 +88,9 @@ static struct job *post_abroad(struct broker *broker, const struct tenant *tenan
 struct job *actor_post_at(struct broker *broker, const struct tenant *tenant, uint64_t node, const char *kind,
                           const char *method, struct slice params, struct slice name, struct error *error)
 {
+    ARENA_AUTO struct arena arena = { 0 };
+    if (!nodes_find_way(broker, &node, &kind, &arena, error))
+        return NULL;
     if (cluster_is_abroad(broker->cluster, node))
         return actor_check_reachable(broker, node, kind, error)
                    ? post_abroad(broker, tenant, node, kind, method, params, name)

@@ -12,6 +12,7 @@
 #include "broker/delivery.h"
 #include "broker/doors/listeners.h"
 #include "broker/doors/nng.h"
+#include "broker/nodes/nodes.h"
 #include "broker/tenants/accounts.h"
 #include "common/clock.h"
 #include "common/encoding.h"
@@ -144,8 +145,10 @@ static void on_sweep(uv_timer_t *timer)
         return;
     listeners_accept(broker->listeners);
     accounts_sweep(broker);
-    if (store_is_writable(&broker->store))
+    if (store_is_writable(&broker->store)) {
+        nodes_tend(broker);
         rooms_sweep(broker);
+    }
     trim_when_quiet(broker);
     if (broker->settings.until_idle && is_idle(broker))
         broker->is_stopping = true;
@@ -240,7 +243,7 @@ static bool start(struct broker *broker, struct error *error)
     const char *content = settings->content_dir ?: settings->redis ? settings->data_dir : NULL;
     return api_key && data_directory_link_content(settings->data_dir, content, arena, error) &&
            keyring_init(&broker->keyring, master_key, api_key, error) && listeners_start(broker, error) &&
-           cluster_start(broker, error) && store_start(&broker->store, broker, error) &&
+           cluster_start(broker, error) && nodes_start(broker) && store_start(&broker->store, broker, error) &&
            nng_door_start(broker, error) && actor_threads_start(broker, error);
 }
 
@@ -266,6 +269,7 @@ static void stop(struct broker *broker)
     uv_run(&broker->loop, UV_RUN_DEFAULT);
     listeners_free(broker);
     uv_loop_close(&broker->loop);
+    nodes_free(broker);
     actors_free(broker);
     accounts_free(broker);
     table_fini(&broker->rooms);

@@ -16,6 +16,7 @@ struct broker {
     struct cluster *cluster; /* NULL with a private Redis. */
     struct accounts *accounts;
     struct offender *offenders; /* NULL until a login has failed. */
+    struct nodes *nodes;
     struct listeners *listeners;
     struct nng_door *nng;
     struct actor_threads *actor_threads;

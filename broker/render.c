@@ -1,5 +1,6 @@
 #include "broker/render.h"
 
+#include "broker/nodes/nodes.h"
 #include "broker/peer.h"
 #include "common/clock.h"
 #include "common/emit.h"
@@ -115,6 +116,9 @@ void render_sandbox(const struct member *member, struct buffer *out)
     emit_string(out, "sandboxId", member->sandbox_id);
     emit_text(out, "state", sandbox_state(member));
     emit_string(out, "provider", member->provider);
+    ARENA_AUTO struct arena arena = { 0 };
+    if (member->home)
+        emit_text(out, "node", node_id_text(member->home, &arena));
     emit_time(out, "createdAt", member->joined_ms);
     if (member->deadline_ms)
         emit_time(out, "expiresAt", member->deadline_ms);

@@ -2,6 +2,7 @@
 
 #include "broker/cluster/cluster.h"
 #include "broker/harness_member.h"
+#include "broker/nodes/nodes.h"
 #include "broker/tenants/accounts.h"
 #include "broker/tenants/tokens.h"
 #include "common/clock.h"
@@ -64,10 +65,12 @@ static void post_run(struct room *room, struct member *member)
     emit_number_if(&params, "idleMs", member->idle_ms);
     /* The job that the session's last owner posted may still run. */
     ARENA_AUTO struct arena arena = { 0 };
-    const char *name =
-        room->broker->cluster ? arena_format(&arena, "%s.%" PRIu64, member->sandbox_id.data, member->attempt) : NULL;
+    const char *name = room->broker->cluster || member->home & NODE_ATTACHED
+                           ? arena_format(&arena, "%s.%" PRIu64, member->sandbox_id.data, member->attempt)
+                           : NULL;
     struct job *job = post(room, member->home, "provider.run", &params, slice_of(name));
     member->watcher = job ? job->id : 0;
+    machine_at(room->broker->nodes, member->home)->is_awaited = true;
     if (job && name)
         job->on_done = on_run_done;
 }
@@ -93,6 +96,8 @@ static void post_settle(struct room *room, const struct member *member)
 
 bool sandbox_is_out_of_reach(const struct broker *broker, uint64_t home)
 {
+    if (home & NODE_ATTACHED)
+        return !machine_is_up(machine_at(broker->nodes, home));
     const struct trunk *trunk = cluster_is_abroad(broker->cluster, home) ? trunk_to(broker->cluster, home) : NULL;
     return cluster_is_abroad(broker->cluster, home) && !(trunk && trunk->was_ready);
 }
@@ -117,6 +122,8 @@ void sandboxes_observe(struct room *room, const struct record *record)
         post_remove(room, record->code, record->key);
     else if (record->type == RECORD_ENDED)
         harness_stop_member(room, member_find(room->session, record->name));
+    if (record->type == RECORD_SPAWNED || record->type == RECORD_ENDED)
+        room->broker->nodes->has_news = true;
     /* A report can come before the news that the sandbox has started. */
     if (record->type == RECORD_COMPLETED || record->type == RECORD_STARTED)
         post_settle(room, member_find(room->session, record->name));
@@ -161,6 +168,7 @@ void sandboxes_adopt(struct broker *broker, bool is_dry_run, struct buffer *para
 {
     emit_open(params, NULL, '{');
     emit_boolean(params, "dryRun", is_dry_run);
+    nodes_emit_sweep(broker, params);
     emit_open(params, "adopted", '[');
     watch_all(broker, is_dry_run, params);
     buffer_append_text(params, "]}");

@@ -23,6 +23,8 @@ const struct option_row settings_rows[] = {
     { "lease", "TIME", OPTION_DURATION, AT(lease), "silence after which a broker's sessions pass to others (4s)" },
     { "link", "HOST:PORT", OPTION_TEXT, AT(link), "where other brokers connect (the host of --listen, any port)" },
     { "advertise", "HOST:PORT", OPTION_TEXT, AT(advertise), "how they reach that, if by another address" },
+    { "capacity", "N", OPTION_COUNT, AT(capacity), "sandboxes that this machine runs at once (no limit)" },
+    { "node-timeout", "TIME", OPTION_DURATION, AT(node_timeout), "absence after which a node's agents are lost (1m)" },
     { "durability", "MODE", OPTION_TEXT, AT(durability_name), "always, everysec or off (always)" },
     { "nng", "URL", OPTION_TEXT, AT(nng), "also serve the methods over nng, at ipc://PATH or tcp://HOST:PORT" },
     { "open-sessions", NULL, OPTION_FLAG, AT(open_sessions), "let any token create a session; loopback only" },
@@ -120,6 +122,7 @@ static bool resolve_numbers(struct settings *settings, struct error *error)
         { AT(auth_timeout), 10000 },
         { AT(store_timeout), 3000 },
         { AT(lease), 4000, hour_ms },
+        { AT(node_timeout), 60000 },
         { AT(keep_alive), 15000 },
         { AT(sweep_interval), 60000 },
         { AT(session_idle), 24 * hour_ms },
@@ -206,6 +209,8 @@ static bool check_sharing(const struct settings *settings, struct error *error)
                     "wait-replicas, link and advertise need a Redis of your own: --redis URL");
     if (settings->wait_replicas.value && settings->durability == DURABILITY_OFF)
         return fail(error, STATUS_INVALID_PARAMS, "wait-replicas cannot go with durability off, where no reply waits");
+    if (settings->node_timeout.value < 1000)
+        return fail(error, STATUS_INVALID_PARAMS, "node-timeout must be at least 1s");
     return settings->lease.value >= 100 || fail(error, STATUS_INVALID_PARAMS, "lease must be at least 100ms");
 }
 

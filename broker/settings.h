@@ -19,7 +19,7 @@ struct settings {
     struct number history_items, history_bytes, idempotency_keys, delivery_tries, log_bytes, snapshot_bytes;
     struct number ack_timeout, auth_timeout, store_timeout, keep_alive, session_idle, retention, sweep_interval;
     const char *link, *advertise, *content_dir;
-    struct number lease, wait_replicas, login_failures;
+    struct number lease, wait_replicas, capacity, node_timeout, login_failures;
 
     /* Filled in by settings_resolve. */
     enum durability durability;

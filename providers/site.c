@@ -13,7 +13,8 @@ struct site site_read(const char *data_dir, struct arena *arena)
     struct json json = file_read_json(arena_format(arena, "%s/" SITE_FILE, data_dir), arena);
     struct json expose_on = scan_get(json, "exposeOn");
     return json.kind ? (struct site){ scan_text(scan_get(json, "url"), arena),
-                                      expose_on.kind == KIND_STRING ? scan_text(expose_on, arena) : NULL }
+                                      expose_on.kind == KIND_STRING ? scan_text(expose_on, arena) : NULL,
+                                      scan_get(json, "about").text }
                      : (struct site){ .expose_on = SITE_LOOPBACK };
 }
 
@@ -25,6 +26,8 @@ bool site_write(const char *data_dir, struct site site, struct error *error)
     emit_open(&json, NULL, '{');
     emit_text(&json, "url", site.url);
     emit_text(&json, "exposeOn", site.expose_on);
+    if (site.about.size)
+        emit_raw(&json, "about", site.about);
     emit_close(&json, '}');
     return file_write(path, buffer_slice(&json)) || fail_file(error, "write", path);
 }

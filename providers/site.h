@@ -6,10 +6,12 @@
 
 #include "common/error.h"
 #include "common/memory.h"
+#include "common/slice.h"
 
 struct site {
     const char *url;       /* Plain HTTP to a broker, for a sandbox on the host's network. NULL if none was written. */
     const char *expose_on; /* The host at which a sandbox's ports are offered; NULL if they cannot be. */
+    struct slice about;    /* JSON: what an attached node states of itself. */
 };
 
 #define SITE_LOOPBACK "127.0.0.1"

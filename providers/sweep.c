@@ -12,6 +12,7 @@
 #include "common/log.h"
 #include "common/transfer.h"
 #include "common/tree.h"
+#include "providers/describe.h"
 #include "providers/report.h"
 #include "providers/shelf.h"
 #include "providers/skills/skills.h"
@@ -62,6 +63,10 @@ static void sweep_attempts(struct sweep *sweep, struct subject subject, struct j
     struct sandbox *sandbox = &subject.sandbox;
     unsigned last = (unsigned)scan_number(scan_get(known, "attempt")),
              over = last - !scan_is_true(scan_get(known, "hasEnded"));
+    sandbox->attempt = last;
+    /* It was given up for lost while this node was away. */
+    if (over == last && !sandbox_await_end(sandbox, 0) && sweep_decide(sweep, "lost sandbox", sandbox->id))
+        check(sweep, sandbox_kill(sandbox, &sweep->job->error));
     for (sandbox->attempt = 1; sandbox->attempt <= over; sandbox->attempt++)
         if (access(SANDBOX_PATH(sandbox, FILES_DIRECTORY, sandbox->attempt), F_OK) == 0 &&
             sandbox_await_end(sandbox, 0) &&
@@ -162,6 +167,7 @@ static void sweep_everything(struct sweep *sweep)
 bool run_sweep(struct actor_job *job)
 {
     struct sweep sweep = { job, scan_is_true(scan_get(job->params, "dryRun")) };
+    describe_node(job);
     sweep_everything(&sweep);
     emit_raw(&job->result, "adopted", scan_get(job->params, "adopted").text);
     buffer_format(&job->result, ",\"removed\":[%s],\"failures\":[%s]", buffer_text(&sweep.removed),

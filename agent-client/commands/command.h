@@ -26,7 +26,7 @@ struct flags {
     bool json, steer, follow, raw, replace, dry_run;
     const char *session, *as, *url, *data_dir, *attach;
     const char *until, *key, *file, *status, *summary, *types, *secret, *provider, *restart, *directory;
-    const char *name, *description, *branch, *search, *image, *snapshot, *user, *network, *cpus;
+    const char *name, *description, *branch, *search, *image, *snapshot, *user, *network, *cpus, *node;
     struct number wait, timeout, limit, after, if_version, ttl, lease, attempts, count, restarts, patience;
     struct number memory, processes, idle_timeout;
     struct words environment, mounts, grants, dependencies, secrets, volumes, skills, services, hosts, ports;

@@ -1,18 +1,15 @@
-/* serve, up, down, status and actor. */
+/* serve, up, down and status. */
 #include <errno.h>
-#include <limits.h>
-#include <poll.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "broker/actor_threads.h"
+#include "broker/broker.h"
 #include "broker/cli/cli.h"
 #include "broker/data_directory.h"
 #include "common/file.h"
 #include "common/log.h"
-#include "common/process.h"
 #include "common/units.h"
 
 enum {
@@ -137,33 +134,6 @@ static bool run_status(struct invocation *invocation)
     return true;
 }
 
-static bool run_actor(struct invocation *invocation)
-{
-    struct arena *arena = &invocation->arena;
-    struct error *error = error_of(invocation);
-    const struct actor_kind *kind = actor_kind_find(slice_of(operand(invocation, 0)));
-    if (!kind)
-        return fail(error, STATUS_INVALID_PARAMS, "the kinds of actor are " ACTOR_KINDS);
-    const char *directory = cli_data_directory(invocation),
-               *master_key = data_directory_master_key(directory, false, arena, error);
-    struct keyring keyring;
-    struct address address;
-    int signals;
-    if (!master_key || !log_choose_format(variable("SHOAL_LOG_FORMAT"), error) ||
-        !keyring_init(&keyring, master_key, NULL, error) || !process_take_stop_signals(&signals, error) ||
-        !address_of_path(arena_format(arena, "%s/" DATA_ACTOR_SOCKET, directory), &address, error))
-        return false;
-    struct token token = keyring_actor_token(&keyring);
-    struct actor_options options = { invocation->flags.attach
-                                         ?: arena_format(arena, "ipc://%s", address_path(&address)),
-                                     token.text, realpath(directory, arena_zeroed(arena, PATH_MAX)) ?: directory };
-    struct actor_loop *loop = actor_loop_start(kind, &options, error);
-    while (loop && !process_read_signal(signals))
-        poll(&(struct pollfd){ signals, POLLIN, 0 }, 1, -1);
-    actor_loop_stop(loop);
-    return loop;
-}
-
 /* clang-format off */
 const struct command broker_commands[] = {
     { "serve", "", "Run the broker in the foreground", run_serve, .options = settings_rows,
@@ -173,8 +143,6 @@ const struct command broker_commands[] = {
     { "down", "", "Stop the broker; sandboxes keep running", run_down },
     { "status", "", "Show the broker's state; 1 if it or its store is down", run_status, NEEDS_BROKER },
     { "doctor", "", "Check this machine, and say how to mend what is wrong", run_doctor },
-    { "actor", "KIND", "Run an actor outside the broker", run_actor, NEEDS_NOTHING, 1, 1,
-      OPTIONS({ "attach", "URL", OPTION_TEXT, FLAG_AT(attach), "the broker's nng URL (its data directory's socket)" }) },
     { 0 },
 };
 /* clang-format on */

@@ -2,6 +2,7 @@
 #include "broker/cli/cli.h"
 #include "broker/cli/harness_commands.h"
 #include "broker/cli/key_commands.h"
+#include "broker/cli/node_commands.h"
 #include "broker/cli/projects.h"
 #include "broker/cli/service_commands.h"
 #include "providers/gateway/gateway.h"
@@ -13,7 +14,7 @@ static const struct program program = {
     .summary = "Run teams of sandboxed agents through a durable message broker.",
     .epilogue = "Each command has --help. Without --session or SHOAL_SESSION, the one open session is used.\n"
                 "Exit codes: 0, 1 for failure, 2 for misuse, 124 for a timeout.",
-    .tables = (const struct command *const[]){ run_commands, task_commands, broker_commands, backup_commands,
+    .tables = (const struct command *const[]){ run_commands, task_commands, broker_commands, backup_commands, node_commands,
                                                top_commands, agent_commands, mail_commands,
                                                context_commands, queue_commands, log_commands, session_commands, invite_commands,
                                                sandbox_commands, skill_commands, service_commands, tool_commands,

@@ -111,6 +111,7 @@ static bool run_restore(struct invocation *invocation)
 
 static bool run_snapshot_list(struct invocation *invocation)
 {
+    emit_string_if(&invocation->params, "node", slice_of(invocation->flags.node));
     return invoke(invocation, "snapshot.list") &&
            PRINT_RESULT_LIST(invocation, "snapshots", "SNAPSHOT", "id", "PROVIDER", "provider", "SANDBOX", "sandbox",
                              "IMAGE", "image", "CREATED", "createdAt");
@@ -120,11 +121,13 @@ static bool run_volume_create(struct invocation *invocation)
 {
     emit_text(&invocation->params, "id", operand(invocation, 0));
     emit_text(&invocation->params, "provider", invocation->flags.provider);
+    emit_string_if(&invocation->params, "node", slice_of(invocation->flags.node));
     return invoke_patiently(invocation, "volume.create") && print_member(invocation, "id");
 }
 
 static bool run_volume_list(struct invocation *invocation)
 {
+    emit_string_if(&invocation->params, "node", slice_of(invocation->flags.node));
     return invoke(invocation, "volume.list") &&
            PRINT_RESULT_LIST(invocation, "volumes", "VOLUME", "id", "PROVIDER", "provider", "CREATED", "createdAt",
                              "ATTACHED TO", "attachedTo");
@@ -216,6 +219,8 @@ static bool run_gc(struct invocation *invocation)
 }
 
 /* clang-format off */
+#define NODE_OPTION { "node", "NAME", OPTION_TEXT, FLAG_AT(node), "on this machine, and not the broker's" }
+
 const struct command sandbox_commands[] = {
     { "sandbox create", "[NAME] [-- CMD...]", "Start a sandbox that is in no session", run_create, NEEDS_NOTHING,
       0, 1, spawn_options, true },
@@ -231,11 +236,11 @@ const struct command sandbox_commands[] = {
       run_expose, NEEDS_SANDBOX, 2, 2 },
     { "sandbox snapshot", "NAME [ID]", "Keep a copy of its files", run_snapshot, NEEDS_SANDBOX, 1, 2 },
     { "sandbox restore", "NAME ID", "Start it again from a snapshot", run_restore, NEEDS_SANDBOX, 2, 2 },
-    { "snapshot ls", "", "List snapshots", run_snapshot_list, NEEDS_BROKER, 0, 0 },
+    { "snapshot ls", "", "List snapshots", run_snapshot_list, NEEDS_BROKER, 0, 0, OPTIONS(NODE_OPTION) },
     { "snapshot rm", "ID...", "Delete snapshots", run_delete, NEEDS_BROKER, 1, ANY_COUNT },
     { "volume create", "ID", "Make a volume, which outlasts sandboxes", run_volume_create, NEEDS_BROKER, 1, 1,
-      OPTIONS({ "provider", "NAME", OPTION_TEXT, FLAG_AT(provider), "one that has volumes (local)" }) },
-    { "volume ls", "", "List volumes", run_volume_list, NEEDS_BROKER, 0, 0 },
+      OPTIONS({ "provider", "NAME", OPTION_TEXT, FLAG_AT(provider), "one that has volumes (local)" }, NODE_OPTION) },
+    { "volume ls", "", "List volumes", run_volume_list, NEEDS_BROKER, 0, 0, OPTIONS(NODE_OPTION) },
     { "volume rm", "ID...", "Delete volumes and their files", run_delete, NEEDS_BROKER, 1, ANY_COUNT },
     { "provider ls", "", "List the providers and what each can do", run_provider_list, NEEDS_BROKER, 0, 0 },
     { "provider check", "NAME", "Try everything that a provider declares, and clean up", run_provider_check,

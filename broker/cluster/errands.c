@@ -237,6 +237,28 @@ void detour_begin(struct parked *parked)
         owners_await(cluster, key, &detour->seeker);
 }
 
+static void on_told(struct strand *strand, enum parcel kind, struct slice payload)
+{
+    strand_close(strand);
+    free(strand);
+}
+
+void errands_tell_all(struct cluster *cluster, const char *method, struct slice params)
+{
+    BUFFER_AUTO struct buffer standing = { 0 }, request = { 0 };
+    buffer_format(&standing, "{\"credential\":%d,\"protocol\":2", CREDENTIAL_BROKER);
+    rpc_open_request(&request, 1, method, params);
+    emit_close(&request, '}');
+    for (size_t index = 0; index < roster_count(&cluster->roster); index++) {
+        struct trunk *trunk = trunk_to(cluster, roster_at(&cluster->roster, index)->tenure.node);
+        if (!trunk)
+            continue;
+        struct strand *strand = memory_zeroed(sizeof *strand);
+        strand->receive = on_told;
+        send_call(strand, trunk, buffer_slice(&standing), buffer_slice(&request));
+    }
+}
+
 static void on_job_parcel(struct strand *strand, enum parcel kind, struct slice payload)
 {
     struct job_errand *errand = CONTAINER_OF(strand, struct job_errand, strand);

@@ -28,6 +28,9 @@ void detour_begin(struct parked *parked);
 /* Accepts NULL. */
 void detour_free(struct detour *detour);
 
+/* Makes the call at every other broker that can be reached, and takes no answer. */
+void errands_tell_all(struct cluster *cluster, const char *method, struct slice params);
+
 /* Sends the jobs for other nodes whose causes are stored. */
 void errands_send_jobs(struct cluster *cluster);
 bool errands_have_jobs(const struct cluster *cluster);

@@ -5,6 +5,7 @@
 #define ROUTE_TABLES(TABLE)                                                                                            \
     TABLE(core_routes)                                                                                                 \
     TABLE(monitoring_routes)                                                                                           \
+    TABLE(node_routes)                                                                                                 \
     TABLE(a2a_routes)                                                                                                  \
     TABLE(harness_routes)                                                                                              \
     TABLE(container_routes)                                                                                            \

@@ -2,12 +2,17 @@
 
 #include "broker/harness.h"
 #include "broker/methods/handlers.h"
+#include "broker/nodes/nodes.h"
 #include "broker/sandboxes.h"
 #include "broker/secrets.h"
 #include "common/clock.h"
 #include "session/context.h"
 #include "session/event.h"
 #include "session/harness/harness_actor.h"
+
+enum {
+    HEARTBEATS_PER_SILENCE = 5,
+};
 
 bool handle_attach(struct call *call)
 {
@@ -19,12 +24,18 @@ bool handle_attach(struct call *call)
     if (!broker->store.was_up || !store_is_writable(&broker->store))
         return call_wait(call, &actor->waiting, call->args.wait.value) ||
                fail(call->error, STATUS_STORE_UNAVAILABLE, "the store is not ready");
+    /* A node's data directory is locked, so an earlier link of its own is one whose end has not been noticed. */
+    struct machine *machine = machine_of_kind(broker, call->args.kind);
+    if (machine && actor->connection_id)
+        actors_detach(broker, actor->connection_id);
     if (actor->connection_id)
         return fail(call->error, STATUS_NAME_IN_USE, "a %s actor is attached already", actor->entry.key.data);
     actor->connection_id = call->peer->connection_id;
     slice_replace(&actor->methods, call->args.list.text);
     if (slice_is(call->args.kind, PROVIDER_ACTOR))
         sandboxes_reconcile(broker);
+    if (machine)
+        machine_arrive(broker, machine);
     if (slice_is(call->args.kind, HARNESS_ACTOR))
         harness_reconcile(broker);
     return call_ok(call);
@@ -35,7 +46,12 @@ bool handle_next(struct call *call)
     struct actor *actor = table_find(&call->broker->actors, call->args.kind);
     if (!actor || actor->connection_id != call->peer->connection_id)
         return fail(call->error, STATUS_UNAVAILABLE, "this actor is not attached");
-    if (list_is_empty(&actor->queued) && call_wait(call, &actor->waiting, call->args.wait.value))
+    /* A node's asking is its heartbeat. */
+    struct machine *machine = machine_of_kind(call->broker, call->args.kind);
+    uint64_t wait_ms = machine ? nodes_silence_ms(call->broker) / HEARTBEATS_PER_SILENCE : call->args.wait.value;
+    if (machine && !call->parked)
+        machine->heard_ms = uv_now(&call->broker->loop);
+    if (list_is_empty(&actor->queued) && call_wait(call, &actor->waiting, wait_ms))
         return true;
     emit_open(call->result, "jobs", '[');
     LIST_EACH (struct job, job, &actor->queued, queued) {

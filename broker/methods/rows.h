@@ -45,4 +45,4 @@ enum {
 
 /* Each ends with a row that has no name. */
 extern const struct method sandbox_methods[], container_methods[], skill_methods[], workspace_methods[], turn_methods[],
-    tool_methods[], harness_methods[], a2a_methods[], key_methods[];
+    tool_methods[], harness_methods[], a2a_methods[], node_methods[], key_methods[];

@@ -4,6 +4,7 @@
 #include "broker/actors.h"
 #include "broker/cluster/errands.h"
 #include "broker/methods/handlers.h"
+#include "broker/nodes/placement.h"
 #include "broker/render.h"
 #include "common/clock.h"
 #include "common/sandbox_files.h"
@@ -135,6 +136,9 @@ bool handle_logs(struct call *call)
 
 static bool operate(struct call *call, uint64_t node, struct buffer *params)
 {
+    struct nodes *nodes = call->broker->nodes;
+    if (node & NODE_ATTACHED && !machine_shares_content(nodes, machine_at(nodes, node)))
+        emit_boolean(params, "isApart", true);
     emit_string(params, "method", call->method->name);
     emit_raw(params, "request", call->envelope->params.text);
     emit_close(params, '}');
@@ -178,7 +182,16 @@ bool handle_exec_stream(struct call *call)
     return member && operate(call, member->home, &params);
 }
 
-/* Volumes and snapshots belong to one node: that on which standalone sandboxes are made. */
+/* The one that is named, or that has what is to be deleted; else this one. NULL on failure. */
+static const struct machine *choose_shelf(struct call *call)
+{
+    struct slice wanted = scan_string(envelope_parameter(call->envelope, SLICE("node")), &call->arena);
+    const char *id = scan_text(envelope_parameter(call->envelope, SLICE("id")), &call->arena);
+    enum shelf shelf = slice_starts_with(call->method->name, SLICE("volume.")) ? SHELF_VOLUMES : SHELF_SNAPSHOTS;
+    return wanted.data ? placement_find(call, wanted) : placement_find_holder(call, shelf, id) ?: call->broker->nodes->own;
+}
+
+/* Volumes and snapshots belong to one node. By default that is the broker which has the standalone sandboxes. */
 bool handle_shelf_operation(struct call *call)
 {
     struct room *room;
@@ -188,7 +201,8 @@ bool handle_shelf_operation(struct call *call)
         return false;
     BUFFER_AUTO struct buffer params = { 0 };
     emit_open(&params, NULL, '{');
-    return operate(call, 0, &params);
+    const struct machine *machine = choose_shelf(call);
+    return machine && operate(call, machine->id, &params);
 }
 
 bool handle_gc(struct call *call)

@@ -2,10 +2,10 @@
 #include <inttypes.h>
 
 #include "broker/actors.h"
-#include "broker/cluster/cluster.h"
 #include "broker/methods/handlers.h"
 #include "broker/methods/services.h"
 #include "broker/methods/spawn_agent.h"
+#include "broker/nodes/placement.h"
 #include "broker/render.h"
 #include "broker/sandboxes.h"
 #include "broker/secrets.h"
@@ -33,7 +33,7 @@ enum purpose {
 };
 
 struct request {
-    struct slice name, restart, session_id;
+    struct slice name, restart, session_id, node;
     const char *provider;
     struct number count, timeout, idle, restarts;
     struct json grants, services;
@@ -43,6 +43,7 @@ static const struct field request_fields[] = {
     { FIELD("name", FIELD_STRING, struct request, name) },
     { FIELD("idleTimeoutMs", FIELD_NUMBER, struct request, idle) },
     { FIELD("provider", FIELD_TEXT, struct request, provider) },
+    { FIELD("node", FIELD_STRING, struct request, node) },
     { FIELD("count", FIELD_NUMBER, struct request, count) },
     { FIELD("timeoutMs", FIELD_NUMBER, struct request, timeout) },
     { FIELD("restart", FIELD_STRING, struct request, restart) },
@@ -140,7 +141,6 @@ static bool add_spawn(struct call *call, struct spawn spawn, struct buffer *spaw
     char *id = arena_zeroed(&call->arena, SANDBOX_ID_SIZE + 1);
     random_hex(id, SANDBOX_ID_SIZE);
     spawn.sandbox_id = slice_of(id);
-    spawn.home = cluster_node(call->broker->cluster);
     spawn.name = spawn.name.data ? spawn.name : spawn.sandbox_id;
     size_t count = BUFFER_COUNT(spawns, struct spawn), plan_bytes = spawn.plan.size + spawn.prompt.size;
     for (size_t index = 0; index < count; index++) {
@@ -187,7 +187,8 @@ static bool prepare(struct call *call, struct json params, enum purpose purpose,
         spawn.name = request.name;
         if (request.count.value > 1 && request.name.data)
             spawn.name = slice_of(arena_format(&call->arena, "%.*s-%" PRIu64, SLICE_ARGS(request.name), number));
-        if (!add_spawn(call, spawn, spawns))
+        if (!placement_choose(call, provider, &plan, request.node, !spawns->size, &spawn.home) ||
+            !add_spawn(call, spawn, spawns))
             return false;
     }
     return true;

@@ -112,9 +112,10 @@ static const struct method session_methods[] = {
 
 const struct method *method_find(struct json name)
 {
-    static const struct method *const parts[] = { session_methods,   sandbox_methods, container_methods, skill_methods,
-                                                  workspace_methods, turn_methods,    harness_methods,   tool_methods,
-                                                  a2a_methods,       key_methods,     service_methods };
+    static const struct method *const parts[] = {
+        session_methods, sandbox_methods, container_methods, skill_methods, workspace_methods, turn_methods,
+        harness_methods, tool_methods,    a2a_methods,       node_methods,  key_methods,       service_methods
+    };
     for (size_t part = 0; part < COUNT_OF(parts); part++)
         for (const struct method *method = parts[part]; method->name.data; method++)
             if (scan_string_is(name, method->name))

@@ -4,6 +4,7 @@
 #include "broker/actors.h"
 #include "broker/methods/rows.h"
 #include "broker/methods/services.h"
+#include "broker/nodes/nodes.h"
 #include "broker/render.h"
 #include "workspace/workspace_actor.h"
 
@@ -60,6 +61,18 @@ static bool forward(struct call *call, struct buffer *job)
     return actor_forward(call, WORKSPACE_ACTOR, call->method->name.data, buffer_slice(job), JOB_PATIENCE_MS);
 }
 
+/* A node's calls name paths on its own machine, so they go back to it. NULL for an actor that has been detached. */
+static const char *actor_for(struct call *call)
+{
+    const struct machine *machine = machine_of_peer(call->peer);
+    if (machine && machine->id & NODE_ATTACHED)
+        return machine->actor->entry.key.data;
+    bool is_attached = call->broker->nodes->machines.count == 1;
+    TABLE_EACH (struct actor, actor, &call->broker->actors)
+        is_attached |= actor->connection_id == call->peer->connection_id;
+    return is_attached ? WORKSPACE_ACTOR : NULL;
+}
+
 /*
  * An actor is told `timed_out` while the job goes on, and the same call again waits for that same job. Such a job
  * belongs to no session, so its whole text stands in that place to find it by.
@@ -67,7 +80,10 @@ static bool forward(struct call *call, struct buffer *job)
 static bool forward_in_turns(struct call *call, struct buffer *text)
 {
     const char *method = call->method->name.data;
+    const char *kind = actor_for(call);
     struct job *job = NULL;
+    if (!kind)
+        return fail(call->error, STATUS_UNAVAILABLE, "this actor is not attached");
     if (call->is_overdue)
         return fail(call->error, STATUS_TIMED_OUT, "%s is still at work; call again to wait for it", method);
     emit_text(text, "method", method);
@@ -75,8 +91,7 @@ static bool forward_in_turns(struct call *call, struct buffer *text)
     TABLE_EACH (struct job, other, &call->broker->jobs)
         if (slice_equals(other->session_id, buffer_slice(text)) && tenant_is(&other->tenant, &call->peer->tenant))
             job = other;
-    if (!job &&
-        (job = actor_post(call->broker, &call->peer->tenant, WORKSPACE_ACTOR, method, buffer_slice(text), call->error)))
+    if (!job && (job = actor_post(call->broker, &call->peer->tenant, kind, method, buffer_slice(text), call->error)))
         job->session_id = slice_copy(buffer_slice(text));
     return job && call_wait(call, &job->callers, ACTOR_PATIENCE_MS);
 }

@@ -16,6 +16,14 @@ static bool request(struct operation *operation, const char *action)
     return operation_request(operation, action, -1);
 }
 
+static bool check_transfers_shared(struct operation *operation)
+{
+    return !scan_is_true(scan_get(operation->subject.job->params, "isApart")) ||
+           fail(operation->error, STATUS_UNSUPPORTED,
+                "this much data goes through the content directory, and the sandbox's node does not share the broker's "
+                "--content-dir");
+}
+
 static int open_given(struct operation *operation)
 {
     const struct asked *asked = &operation->asked;
@@ -23,7 +31,9 @@ static int open_given(struct operation *operation)
     if (!asked->data.data == !asked->transfer_id)
         error_set(operation->error, STATUS_INVALID_PARAMS, "give either data or transferId");
     else if (asked->transfer_id)
-        return transfer_open(operation->subject.job, asked->transfer_id, O_RDONLY, operation->error);
+        return !check_transfers_shared(operation)
+                   ? -1
+                   : transfer_open(operation->subject.job, asked->transfer_id, O_RDONLY, operation->error);
     else if (base64_read(&bytes, asked->data, "data", operation->error)) {
         int file = descriptor_holding(buffer_slice(&bytes));
         if (file < 0)
@@ -53,7 +63,8 @@ static bool deliver(struct operation *operation, bool (*fill)(struct operation *
     uint64_t size = is_filled ? (uint64_t)lseek(file, 0, SEEK_END) : 0;
     emit_number(operation->result, "size", size);
     emit_number(&operation->event, "size", size);
-    if (size > TRANSFER_PIECE_SIZE) {
+    is_filled = is_filled && (size <= TRANSFER_PIECE_SIZE || check_transfers_shared(operation));
+    if (is_filled && size > TRANSFER_PIECE_SIZE) {
         emit_text(operation->result, "transferId", id);
         return true;
     }

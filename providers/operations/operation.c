@@ -2,6 +2,7 @@
 
 #include "common/actor_state.h"
 #include "common/clock.h"
+#include "providers/describe.h"
 
 enum {
     ENDING_MS = 5000,
@@ -88,7 +89,7 @@ static bool is_among(struct json key, const char *names)
 /* A parameter that is not understood could be a limit or a protection, so it is never ignored. */
 static bool read_asked(struct operation *operation, const struct operation_kind *kind, struct json request)
 {
-    const char *addressing = operation->subject.name ? "sessionId name sandboxId" : "";
+    const char *addressing = operation->subject.name ? "sessionId name sandboxId" : "node";
     SCAN_EACH (entry, request)
         if (entry.value.kind != KIND_NULL && !is_among(entry.key, kind->required) &&
             !is_among(entry.key, kind->optional) && !is_among(entry.key, addressing))
@@ -150,12 +151,20 @@ bool operation_note(struct operation *operation, const char *type)
     return is_noted;
 }
 
+static bool changes_shelves(const struct operation_kind *kind)
+{
+    return slice_lists(SLICE("sandbox.snapshot snapshot.delete volume.create volume.delete"), ' ',
+                       slice_of(kind->method));
+}
+
 static bool perform(struct operation *operation, const struct operation_kind *kind)
 {
     uint64_t started_ms = clock_steady_ms();
     start_object(&operation->event);
     start_object(&operation->request);
     bool succeeded = kind->run(operation);
+    if (succeeded && changes_shelves(kind))
+        describe_stock(operation->subject.job);
     if (!kind->event)
         return succeeded;
     emit_number(&operation->event, "durationMs", clock_steady_ms() - started_ms);
