@@ -5,7 +5,7 @@ import json
 from cluster_case import ClusterCase, patiently
 from harness import CLEAN_ENVIRONMENT, SHOAL, end_sandboxes, eventually
 
-ECHO = "shoal-agent send orchestrator ready; shoal-agent recv --wait 120 >/dev/null; shoal-agent complete success heard"
+ECHO = "shoal-agent send orchestrator ready; shoal-agent recv --wait 120 >/dev/null; shoal-agent complete"
 
 
 class NodeCase(ClusterCase):
