@@ -15,6 +15,7 @@
 #include "providers/describe.h"
 #include "providers/report.h"
 #include "providers/shelf.h"
+#include "providers/site.h"
 #include "providers/skills/skills.h"
 
 enum {
@@ -159,6 +160,10 @@ static void sweep_everything(struct sweep *sweep)
     sweep_directory(sweep, arena_format(&job->arena, "%s/" TENANTS_DIRECTORY, job->data_dir), sweep_snapshots);
     for (size_t index = 0; (sweep->provider = providers[index]); index++)
         check(sweep, !sweep->provider->sweep || sweep->provider->sweep(sweep, &job->error));
+    /* An attached node leaves these to the brokers, and so is never the first to mark a content directory as the real
+     * one. */
+    if (site_read(job->data_dir, &job->arena).about.size)
+        return;
     sweep_skills(sweep);
     sweep_directory(sweep, arena_format(&job->arena, "%s/skills", content_directory(job->data_dir, &job->arena)),
                     sweep_tenants_skills);

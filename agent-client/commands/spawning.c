@@ -17,6 +17,7 @@ const struct option_row spawn_options[] = {
     { "token-prices", "IN,CACHED,OUT", OPTION_TEXT, FLAG_AT(agent.prices), "dollars for a million tokens" },
     { "collect", "FILE", OPTION_LIST, FLAG_AT(agent.collected), "keep this file when the agent ends" },
     { "provider", "NAME", OPTION_TEXT, FLAG_AT(provider), "local (the default), docker, or process for no isolation" },
+    { "node", "NAME", OPTION_TEXT, FLAG_AT(node), "run it on this machine, whose paths are then meant" },
     { "image", "IMAGE", OPTION_TEXT, FLAG_AT(image), "a container image, or on local a root directory" },
     { "snapshot", "ID", OPTION_TEXT, FLAG_AT(snapshot), "start from a snapshot's files" },
     { "user", "NAME", OPTION_TEXT, FLAG_AT(user), "the sandbox's user" },
@@ -234,6 +235,7 @@ bool spawn_emit(const char *name, struct words command, const struct flags *flag
     const char *const texts[][2] = {
         { "name", name },
         { "provider", flags->provider },
+        { "node", flags->node },
         { "snapshot", flags->snapshot },
         { "user", flags->user },
         { "image",

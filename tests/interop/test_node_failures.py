@@ -15,7 +15,7 @@ BROKER_HOST, NODE_HOST = "10.78.0.1", "10.78.0.2"
 
 class OneBroker(NodeCase):
     def test_a_node_may_restart_but_one_that_stays_silent_is_lost(self):
-        self.serve("--node-timeout", "4s").join()
+        self.serve("--node-timeout", "4s").join(push=False)
         node = self.attach("far", "--capacity", 2)
         self.spawn("survivor", script=ECHO)
         self.spawn("doomed", "--restart", "on-failure")
@@ -37,7 +37,7 @@ class SeveralBrokers(NodeCase):
     def test_brokers_share_their_room_and_a_dead_ones_agents_are_lost(self):
         first, second = self.cluster(2, "--capacity", 1, "--node-timeout", "4s", "--lease", "2s")
         self.aim_commands_at(first)
-        first.join()
+        first.join(push=False)
         eventually(lambda: len(self.shoal_json("node ls")) == 2)
         self.spawn("crew", "--count", 2)
         self.assertEqual((self.homes("node0/data"), self.homes("node1/data")), (["crew-1"], ["crew-2"]))
@@ -53,7 +53,7 @@ class SeveralBrokers(NodeCase):
     def follow_session(self, end_broker):
         first, second, third = self.cluster(3, "--capacity", 0, "--lease", "2s")
         self.aim_commands_at(third)
-        first.join()
+        first.join(push=False)
         self.attach("far", urls=f"{first.url},{second.url}")
         self.spawn("a", script=ECHO)
         self.assertIn('"a"', self.shoal("recv", "--json", "--wait", "25").stdout)
@@ -97,7 +97,7 @@ class OwnNetwork(NodeCase):
         if "IS_INSIDE" not in os.environ:
             return self.run_inside()
         inside, shared = self.lay_cable(), ["--content-dir", self.directory / "content"]
-        serve_securely(self, "--capacity", 0, "--node-timeout", "6s", *shared, address=(BROKER_HOST, 7462)).join()
+        serve_securely(self, "--capacity", 0, "--node-timeout", "6s", *shared, address=(BROKER_HOST, 7462)).join(push=False)
         self.attach("far", "--expose-on", NODE_HOST, *shared, prefix=inside)
         self.shoal("ws", "import", "w", self.write("project/in.txt", "given").parent)
         self.spawn("a", "--workspace", "w", script=f"cp in.txt out.txt; {ECHO}")

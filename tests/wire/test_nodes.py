@@ -9,7 +9,7 @@ SKILL = "---\nname: tide\ndescription: Tells the tide.\n---\nHigh at noon.\n"
 
 class OneBroker(NodeCase):
     def test_spawns_go_where_there_is_room_or_where_they_are_tied(self):
-        serve_securely(self, "--capacity", 1).join()
+        serve_securely(self, "--capacity", 1).join(push=False)
         self.attach("big", "--capacity", 3)
         self.attach("small", "--capacity", 1)
         self.spawn("crew", "--count", 4)
@@ -33,7 +33,7 @@ class OneBroker(NodeCase):
 
     def test_a_sandbox_on_a_node_has_everything(self):
         content = self.directory / "content"
-        serve_securely(self, "--capacity", 0, "--content-dir", content).join()
+        serve_securely(self, "--capacity", 0, "--content-dir", content).join(push=False)
         self.attach("far", "--content-dir", content, "--expose-on", "127.0.0.1")
         self.shoal("skill", "add", self.write("tide/SKILL.md", SKILL).parent)
         self.shoal("ws", "import", "w", self.write("project/in.txt", "given\n").parent)
@@ -58,7 +58,7 @@ class OneBroker(NodeCase):
         self.assertEqual(self.shoal("run", "--network", "host", "--", "sh", "-c", health).stdout, "200")
 
     def test_a_volume_or_a_snapshot_draws_the_spawn_to_its_node(self):
-        self.serve().join()
+        self.serve().join(push=False)
         self.attach("far", "--capacity", 2)
         self.shoal("volume", "create", "near")
         self.shoal("volume", "create", "away", "--node", "far")
