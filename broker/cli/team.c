@@ -23,6 +23,7 @@ static const struct option_row agent_rows[] = {
     ROW("provider", OPTION_TEXT, provider),
     ROW("image", OPTION_TEXT, image),
     ROW("snapshot", OPTION_TEXT, snapshot),
+    ROW("node", OPTION_TEXT, node),
     ROW("user", OPTION_TEXT, user),
     ROW("env", OPTION_LIST, environment),
     ROW("secrets", OPTION_LIST, secrets),

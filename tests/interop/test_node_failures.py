@@ -97,7 +97,9 @@ class OwnNetwork(NodeCase):
         if "IS_INSIDE" not in os.environ:
             return self.run_inside()
         inside, shared = self.lay_cable(), ["--content-dir", self.directory / "content"]
-        serve_securely(self, "--capacity", 0, "--node-timeout", "6s", *shared, address=(BROKER_HOST, 7462)).join(push=False)
+        serve_securely(self, "--capacity", 0, "--node-timeout", "6s", *shared, address=(BROKER_HOST, 7462)).join(
+            push=False
+        )
         self.attach("far", "--expose-on", NODE_HOST, *shared, prefix=inside)
         self.shoal("ws", "import", "w", self.write("project/in.txt", "given").parent)
         self.spawn("a", "--workspace", "w", script=f"cp in.txt out.txt; {ECHO}")

@@ -7,6 +7,7 @@ from pathlib import Path
 from agentbox_case import SCRIPTED_CLAUDE
 from client_case import ClientCase
 from harness import ROOT, own_address
+from tls_case import serve_securely
 
 HERE = Path(__file__).resolve().parent
 
@@ -36,6 +37,20 @@ class TypeScript(ClientCase):
         self.broker.crash()
         self.run_script(node, shutil.copy(HERE / "agentbox_client.js", app), API_KEY="a-second-key")
 
+    def run_over_tls(self, node, app):
+        self.broker.stop()
+        broker = serve_securely(self)
+        script = 'import { Orchestrator } from "shoal-client"; await Orchestrator.create({ session: "secure" });'
+        command, environment = (
+            [node, "--input-type=module", "-e", script],
+            {**self.environment, "SHOAL_URL": broker.url},
+        )
+        self.assertIn(
+            "self-signed", self.execute(*command, cwd=app, env={**environment, "SSL_CERT_FILE": ""}, code=1).stderr
+        )
+        self.execute(*command, cwd=app, env={**environment, "NODE_EXTRA_CA_CERTS": str(broker.certificate)})
+        self.assertIn("secure", self.shoal("session", "ls").stdout)
+
     def run_script(self, node, script, **variables):
         process = self.launch(node, script, env={**self.environment, "DIRECT_URL": self.broker.url, **variables})
         lines = []
@@ -55,3 +70,5 @@ class TypeScript(ClientCase):
             self.run_scenarios(node, app)
         with self.subTest("AgentBox's surface"):
             self.run_agentbox_scenarios(node, app)
+        with self.subTest("TLS"):
+            self.run_over_tls(node, app)

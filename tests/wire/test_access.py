@@ -9,7 +9,7 @@ from clients import PATIENCE, request
 from harness import KEY, ROOT
 from tenant_case import TenantCase, add_tenant, operator_of
 
-SOURCE = "".join(path.read_text() for path in sorted(ROOT.glob("broker/**/*.c")))
+SOURCE = "".join(path.read_text() for path in sorted(ROOT.glob("broker/**/*.[ch]")))
 TABLES = "".join(re.findall(r"const struct method \w+\[\] = \{.*?\n\};", SOURCE, re.DOTALL))
 METHODS = re.findall(r'ROW\("([\w.]+)", \w+, ([\w |]+),', TABLES)
 METHODS += [(f"workspace.{name}", who) for name, who in re.findall(r'JOB\("(\w+)", (\w+),', TABLES)]
@@ -42,7 +42,7 @@ OPEN = {
     "pull pulled",
 }
 CLOSED = "a2a.add actor.* audit.* container.setKey harness.* key.* memory.* sandbox.exposePort sandbox.gc service.*"
-CLOSED += " tenant.* tool.* webhook.add workspace.bind"
+CLOSED += " node.* tenant.* tool.* webhook.add workspace.bind"
 # The callers in a row that let each credential in.
 CALLERS = {"agent": {"ANYONE", "MEMBER", "PARTY", "WORKER", "GRANTEE"}}
 CALLERS["session"] = {"ANYONE", "MEMBER", "PARTY", "LEAD", "CALLER", "VISITOR"}
@@ -61,6 +61,7 @@ ADMITTED = {
     "* /live": EVERYONE,
     "* /ready": EVERYONE,
     "* /health": EVERYONE,
+    "GET /nodes/link": set(),
     "GET /metrics": {"operator's key"},
     "POST /rpc": OPERATORS | TENANTS,
     "GET /events": OPERATORS | TENANTS,
