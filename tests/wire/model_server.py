@@ -13,7 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import model_rules
 import model_streams
 
-MODEL_KEY = "sk-for-the-scripted-model"
+MODEL_KEY = model_streams.MODEL_KEY
 serials = itertools.count(1)
 
 

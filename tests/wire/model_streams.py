@@ -2,6 +2,7 @@
 
 import time
 
+MODEL_KEY = "sk-for-the-scripted-model"
 INPUT_TOKENS, CACHED_TOKENS, OUTPUT_TOKENS = 1000, 200, 100
 
 
@@ -28,7 +29,7 @@ def response(serial, model, items, status):
         "created_at": int(time.time()),
         "model": model,
         "status": status,
-        "error": {"code": "server_error", "message": "The model broke down."} if status == "failed" else None,
+        "error": {"code": "server_error", "message": f"{MODEL_KEY} broke."} if status == "failed" else None,
         "incomplete_details": {"reason": "max_output_tokens"} if status == "incomplete" else None,
         "output": items,
         "usage": None if status == "in_progress" else usage,

@@ -103,6 +103,11 @@ class BothApis:
 class Responses(BothApis, PlannerCase):
     API = "responses"
 
+    def test_a_key_quoted_within_a_stream_is_blanked(self):
+        self.serve_planner(retries=0)
+        self.model.script(Say(status="failed"))
+        self.assertIn("***REDACTED*** broke", self.converse("Go", None, "failed")[-1]["error"])
+
 
 class ChatCompletions(BothApis, PlannerCase):
     API = "chat"

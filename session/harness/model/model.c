@@ -4,6 +4,7 @@
 
 #include "common/clock.h"
 #include "common/emit.h"
+#include "common/redact.h"
 #include "common/sse.h"
 #include "session/harness/model/api.h"
 #include "session/harness/supervisor/toolbox.h"
@@ -150,6 +151,14 @@ static bool send_request(struct http_client *client, struct reading *reading, st
     return http_send(client, &request, reply, error);
 }
 
+/* A service may quote the request in an error that it streams. */
+static void blank_key(const char *key, const struct error *said, struct error *error)
+{
+    ARENA_AUTO struct arena arena = { 0 };
+    struct slice text = redact_text((struct words){ &key, key && *key }, slice_of(said->text), &arena);
+    error_set(error, said->status, "%.*s", SLICE_ARGS(text));
+}
+
 /* The HTTP layer repeats what fails before a stream begins; `may_repeat` is for what fails within one. */
 static bool try_once(struct http_client *client, struct reading *reading, struct slice body, bool *may_repeat,
                      struct error *error)
@@ -160,7 +169,7 @@ static bool try_once(struct http_client *client, struct reading *reading, struct
     if (reading->api->finish)
         reading->api->finish(stream);
     if (stream->failure.status)
-        *error = stream->failure;
+        blank_key(reading->request->settings->api_key, &stream->failure, error);
     else if (is_sent && !stream->is_whole)
         error_set(error, STATUS_UNAVAILABLE, PEER " ended its stream before the response was whole");
     else if (is_sent)
