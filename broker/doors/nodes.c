@@ -44,11 +44,12 @@ static void run_attach(struct connection *connection)
         return;
     }
     struct splicer *splicer = dial_splicer(&error);
-    DESCRIPTOR_AUTO int near = splicer ? call_actors_socket(connection, &error) : -1;
+    int near = splicer ? call_actors_socket(connection, &error) : -1;
     int far = near < 0 ? -1 : fcntl(lws_get_socket_fd(connection->wsi), F_DUPFD_CLOEXEC, 0);
     if (far < 0) {
         if (near >= 0)
             error_set_errno(&error, "cannot take the link");
+        descriptor_close(&near);
         exchange_refuse(connection, 503, &error);
         return;
     }
@@ -56,7 +57,6 @@ static void run_attach(struct connection *connection)
     connection_write(connection, buffer_slice(&head));
     exchange_begin_streaming(connection, SLICE(""), NO_SLICE, on_readable);
     splicer_join(splicer, near, far, NULL);
-    near = -1;
 }
 
 const struct route node_routes[] = {

@@ -12,8 +12,9 @@
 enum {
     RECORD_SIZE_MAX = 16 * 1024, /* With room for a whole one, OpenSSL keeps back nothing that the loop cannot see. */
     RECORDS_AT_ONCE = 16,
-    /* How long the far side has to take the rest, once the near one has said all. */
-    LINGER_MS = 10000,
+    /* Once the near side has said all: how long the far one has to take the rest, and then to close. */
+    DRAIN_MS = 60000,
+    LINGER_MS = 2000,
 };
 
 struct end {
@@ -142,6 +143,13 @@ static void on_lingered(uv_timer_t *timer)
     splice_free(timer->data);
 }
 
+static void linger(struct splice *splice, uint64_t patience_ms)
+{
+    splice->linger = splice->linger ?: timer_new(splice->near.watcher->loop, splice);
+    if (!uv_is_active((uv_handle_t *)splice->linger) || patience_ms < uv_timer_get_due_in(splice->linger))
+        uv_timer_start(splice->linger, on_lingered, patience_ms, 0);
+}
+
 static void on_ready(uv_poll_t *watcher, int status, int events);
 
 static void watch(struct end *end)
@@ -161,10 +169,8 @@ static void on_ready(uv_poll_t *watcher, int status, int events)
         splice_free(splice);
         return;
     }
-    if (!splice->linger && (far->has_all || (watcher == near->watcher && (status < 0 || events & UV_DISCONNECT)))) {
-        splice->linger = timer_new(watcher->loop, splice);
-        uv_timer_start(splice->linger, on_lingered, LINGER_MS, 0);
-    }
+    if (far->has_all || (watcher == near->watcher && (status < 0 || events & UV_DISCONNECT)))
+        linger(splice, far->has_all || (far->tls && !SSL_is_init_finished(far->tls)) ? LINGER_MS : DRAIN_MS);
     near->needs |= splice->linger ? 0 : UV_DISCONNECT;
     watch(near);
     watch(far);

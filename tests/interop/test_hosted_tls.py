@@ -61,6 +61,21 @@ class PublicUrl(Case):
         self.assertEqual(self.served().count(f"{host} /team/health 200"), 3)
         self.assertNotIn("warning", self.shoal("events").stdout)
 
+    def test_it_may_be_the_brokers_own_listener(self):
+        self.authority("trusted")
+        signed = ["-CA", "trusted.pem", "-CAkey", "trusted.key", "-addext", "subjectAltName=DNS:localhost"]
+        self.execute(*NEW_KEY, *signed, "-subj", "/CN=server", "-keyout", "server.key", "-out", "server.pem")
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        service = self.enterContext(Fly(host_ports=[port]))
+        self.environment.update(service.environment, SSL_CERT_FILE=str(self.directory / "trusted.pem"))
+        secure = ["--tls-cert", "server.pem", "--tls-key", "server.key", "--public-url", f"https://localhost:{port}"]
+        self.shoal("up", "--listen", f"127.0.0.1:{port}", *secure)
+        self.addCleanup(self.shoal, "down")
+        self.spawn()
+        self.see_through()
+        self.assertNotIn("warning", self.shoal("events").stdout)
+
     def refuse(self, why, **certificate):
         self.arrange(**certificate)
         self.assertRegex(self.spawn(code=1).stderr, f"certificate is refused: .*{why}")

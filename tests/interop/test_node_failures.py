@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 from cluster_case import patiently
-from harness import eventually
+from harness import eventually, own_address
 from node_case import ECHO, NodeCase
 from tls_case import serve_securely
 
@@ -15,13 +15,16 @@ BROKER_HOST, NODE_HOST = "10.78.0.1", "10.78.0.2"
 
 class OneBroker(NodeCase):
     def test_a_node_may_restart_but_one_that_stays_silent_is_lost(self):
-        self.serve("--node-timeout", "4s").join(push=False)
-        node = self.attach("far", "--capacity", 2)
+        shared = ["--content-dir", self.directory / "content"]
+        self.serve("--node-timeout", "4s", *shared).join(push=False)
+        node = self.attach("far", "--capacity", 2, *shared)
+        self.shoal("ws", "import", "w", self.write("project/in.txt", "given").parent)
         self.spawn("survivor", script=ECHO)
-        self.spawn("doomed", "--restart", "on-failure")
+        self.spawn("doomed", "--restart", "on-failure", "--workspace", "w")
+        self.shoal("exec", "doomed", "--", "cp", "in.txt", "unsaved.txt")
         node.terminate()
         self.conclude(node)
-        node = self.attach("far", "--capacity", 2)
+        node = self.attach("far", "--capacity", 2, *shared)
         self.shoal("send", "survivor", "go")
         self.assertEqual(self.ending_of("survivor"), ("success", "reported"))
         node.send_signal(signal.SIGSTOP)
@@ -31,6 +34,23 @@ class OneBroker(NodeCase):
         self.assertEqual(self.nodes()["far"]["state"], "lost")
         node.send_signal(signal.SIGCONT)
         eventually(lambda: len(list(self.directory.glob("far/sandboxes/*/ending.1"))) == 2, "the node to kill it")
+        eventually(lambda: not list(self.directory.glob("far/sandboxes/*/files.*")), "the node to clear it away")
+        branch = "branch:" + self.call("sandbox.get", name="doomed")["branch"]
+        self.assertEqual(self.shoal("ws", "cat", "w", "unsaved.txt", "--ref", branch).stdout, "given")
+
+    def test_a_node_attaches_through_a_proxy_that_passes_websockets(self):
+        self.serve("--capacity", 0).join(push=False)
+        proxy = "{}:{}".format(*own_address())
+        paths = " ".join(f"{kind}_temp_path spool;" for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"])
+        config = f"""daemon off; master_process off; pid nginx.pid; events {{}}
+            http {{ access_log off; {paths} server {{ listen {proxy};
+                location / {{ proxy_pass {self.broker.url}; proxy_http_version 1.1;
+                    proxy_set_header Upgrade $http_upgrade; proxy_set_header Connection $http_connection; }} }} }}"""
+        self.launch("nginx", "-e", "stderr", "-p", self.directory, "-c", self.write("nginx.conf", config))
+        self.attach("far", urls=f"http://{proxy}")
+        self.spawn("a", script=ECHO)
+        self.shoal("send", "a", "go")
+        self.assertEqual(self.ending_of("a"), ("success", "reported"))
 
 
 class SeveralBrokers(NodeCase):
