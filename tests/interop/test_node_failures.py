@@ -8,6 +8,7 @@ import sys
 from cluster_case import patiently
 from harness import eventually, own_address
 from node_case import ECHO, NodeCase
+from tenant_case import add_tenant
 from tls_case import serve_securely
 
 BROKER_HOST, NODE_HOST = "10.78.0.1", "10.78.0.2"
@@ -69,6 +70,20 @@ class SeveralBrokers(NodeCase):
         self.refusal("limit_reached", second.join(session="t").call, "session.spawn", name="x", command=["true"])
         second.kill()
         self.assertEqual(self.ending_of("crew-2"), ("failure", "lost"))
+
+    def test_a_tenants_workspace_and_volume_work_on_another_brokers_node(self):
+        shared = ["--content-dir", self.directory / "content"]
+        first, second = self.cluster(2, "--capacity", 0, *shared)
+        self.aim_commands_at(second)
+        self.attach("far", *shared, urls=first.url)
+        acme = add_tenant(second, "acme")
+        acme.call("workspace.create", workspace="w")
+        eventually(lambda: self.nodes()["far"]["seesContent"])
+        acme.call("volume.create", id="v", node="far")
+        acme.run("echo kept | tee f >/v/f", workspace="w", volumes=[{"id": "v", "mountPath": "/v"}])
+        self.assertEqual(acme.run("cat f", workspace="w"), "kept\n")
+        self.assertEqual((self.directory / "far/tenants/acme/volumes/v/files/f").read_text(), "kept\n")
+        self.assertEqual(self.shoal_json("volume ls", "--node", "far"), [])
 
     def follow_session(self, end_broker):
         first, second, third = self.cluster(3, "--capacity", 0, "--lease", "2s")
