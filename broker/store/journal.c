@@ -245,7 +245,8 @@ static void begin_snapshot(struct room *room)
     forget_snapshot(ledger);
     ledger->snapshot = snapshot_take(room->session);
     ledger->snapshot_start = (struct entry_id){ ledger->last.epoch, ledger->last.seq + 1 };
-    ledger->chunk_index = ledger->journal_bytes = 0;
+    ledger->chunk_index = ledger->journal_bytes = ledger->snapshot_bytes = 0;
+    ledger->expected_bytes = session_weight(room->session);
     ledger->wants_snapshot = false;
 }
 
@@ -259,7 +260,9 @@ static void send_chunk(struct room *room)
     chunk.is_last_chunk = !snapshot_next_chunk(ledger->snapshot, &records);
     chunk.records = buffer_slice(&records);
     send_entry(room, &chunk);
+    ledger->snapshot_bytes += entry_weight(&chunk);
     if (chunk.is_last_chunk) {
+        ledger->understatement = ledger->snapshot_bytes / greater(ledger->expected_bytes, 1);
         forget_snapshot(ledger);
         ledger->wants_trim = true;
     }
@@ -295,7 +298,9 @@ static void send_events(struct room *room)
 
 static bool is_wasteful(const struct room *room, size_t slack_bytes)
 {
-    return room->ledger.journal_bytes > 2 * session_weight(room->session) + slack_bytes;
+    /* A fresh snapshot must never count as waste, or one would follow another for ever. */
+    return room->ledger.journal_bytes >
+           2 * greater(room->ledger.understatement, 1) * session_weight(room->session) + slack_bytes;
 }
 
 static void send_changes(struct room *room)

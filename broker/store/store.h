@@ -43,6 +43,8 @@ struct ledger {
     struct snapshot *snapshot; /* Going out, a chunk a round. */
     uint64_t chunk_index;
     struct entry_id snapshot_start;
+    size_t snapshot_bytes, expected_bytes;
+    size_t understatement; /* How many times its expected size the last snapshot had: long names are not weighed. */
     bool wants_snapshot, wants_trim;
     bool wants_rewrite; /* Records were skipped or lost, so the next thing written must be a whole snapshot. */
     bool wants_deletion;

@@ -100,6 +100,13 @@ class Crashes(Case):
         self.assertEqual(numbers_in_mailbox(self.broker, "b"), [3000])
         self.assertEqual(self.broker.join().call("context.get", key="churn")["version"], 400)
 
+    def test_snapshots_come_to_rest_where_names_outweigh_payloads(self):
+        lead = self.serve("--snapshot-bytes", "1K", "--max-events", 10).team("a")
+        for id in [lead.start("message.send", to="a", type="t" * 250, payload=[n]) for n in range(1000)]:
+            lead.finish(id)
+        self.broker.stop()
+        self.assertEqual(numbers_in_mailbox(self.broker.start()), list(range(1000)))
+
     def test_everysec_survives_the_broker_and_off_survives_a_clean_stop(self):
         send_many(self.serve("--durability", "everysec").team("a", "b"), 500)
         self.broker.options = ["--durability", "off"]
