@@ -176,7 +176,8 @@ static struct json auth_params(struct json request)
                                                                               : (struct json){ 0 };
 }
 
-bool relay_take_message(struct peer *peer, struct slice text)
+/* Inlined, it would make every socket's message pay for its frame. */
+__attribute__((noinline)) bool relay_take_message(struct peer *peer, struct slice text)
 {
     static const struct relay_kind socket_relay = { PARCEL_SOCKET, run_message_here, .end = end_socket };
     struct relay *relay = peer->relay;

@@ -5,10 +5,12 @@
 
 #include "broker/cluster/cluster.h"
 #include "common/clock.h"
+#include "common/encoding.h"
 #include "common/log.h"
 
 enum {
     LEAVE_PATIENCE_MS = 1000,
+    KEY_MARK_SIZE = 4,
 };
 
 static const char roster_key[] = KEY_PREFIX "brokers";
@@ -31,7 +33,7 @@ static const char script[] =
     "roster.clock = roster.clock + math.max(0, math.min(now - roster.now, math.floor(lease / 4)))\n"
     "roster.now = now\n"
     "if term == 0 then\n"
-    "  term = change(node, {run = ARGV[4], address = ARGV[5]})\n"
+    "  term = change(node, {run = ARGV[4], address = ARGV[5], key = ARGV[6]})\n"
     "  roster.brokers[node].term = term\n"
     "end\n"
     "for name, broker in pairs(roster.brokers) do\n"
@@ -101,6 +103,25 @@ static void take_brokers(struct roster *roster, struct json brokers)
     qsort(roster->brokers.data, roster_count(roster), sizeof(struct colleague), compare_nodes);
 }
 
+/* Tells API keys apart, and without the master key gives nothing away. */
+static struct token key_mark(const struct cluster *cluster)
+{
+    struct token mark;
+    hex_encode(cluster->broker->keyring.api_key_digest, KEY_MARK_SIZE, mark.text);
+    return mark;
+}
+
+/* It is no reason to stop: the key may be being changed, one broker after another. */
+static void warn_of_other_keys(const struct cluster *cluster, struct json brokers)
+{
+    struct token mark = key_mark(cluster);
+    SCAN_EACH (entry, brokers)
+        if (!scan_string_is(scan_get(entry.value, "key"), slice_of(mark.text)))
+            log_warning("node %.*s has another API key, so its sessions refuse this one: give every broker the same "
+                        "SHOAL_API_KEY",
+                        SLICE_ARGS(entry.key.text));
+}
+
 static void take_view(struct cluster *cluster, struct json view, uint64_t own_term)
 {
     struct roster *roster = &cluster->roster;
@@ -113,8 +134,10 @@ static void take_view(struct cluster *cluster, struct json view, uint64_t own_te
     roster->redis_ms = scan_number(scan_get(view, "now"));
     roster->safe_until_ms = roster->asked_ms + cluster->broker->settings.lease.value * 3 / 4;
     take_brokers(roster, scan_get(view, "brokers"));
-    if (has_changed)
-        cluster_follow_roster(cluster);
+    if (!has_changed)
+        return;
+    warn_of_other_keys(cluster, scan_get(view, "brokers"));
+    cluster_follow_roster(cluster);
 }
 
 /* Redis has struck this broker out, or has forgotten it. Either way it joins anew. */
@@ -175,8 +198,8 @@ static void ask(struct cluster *cluster, uint64_t lease_ms, redis_callback *call
     store_command(&cluster->broker->store, roster_key, callback, cluster,
                   REDIS_WORDS("EVAL", script, "1", roster_key, arena_format(&arena, NODE_FORMAT, roster->own.node),
                               arena_format(&arena, "%" PRIu64, roster->own.term),
-                              arena_format(&arena, "%" PRIu64, lease_ms), roster->run,
-                              trunks_address(cluster, &arena)));
+                              arena_format(&arena, "%" PRIu64, lease_ms), roster->run, trunks_address(cluster, &arena),
+                              key_mark(cluster).text));
 }
 
 void roster_renew(struct cluster *cluster)

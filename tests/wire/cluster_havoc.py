@@ -20,7 +20,7 @@ from collections import Counter
 from pathlib import Path
 
 from clients import Refused, Socket
-from cluster_case import await_roster, new_broker, status_of
+from cluster_case import await_roster, new_broker, patiently, status_of
 from crash import FAULTS, Client, await_progress, tally
 from harness import CLEAN_ENVIRONMENT, KEY, SHOAL, Redis, end_process, eventually
 from redis_shapes import Replicated
@@ -138,7 +138,7 @@ class Havoc:
 
     def start_load(self):
         urls = ["http://{}:{}".format(*broker.address) for broker in self.brokers]
-        self.senders, self.receivers, is_over = [], [], threading.Event()
+        self.senders, self.receivers, self.is_over = [], [], threading.Event()
         for number, session in enumerate(SESSIONS):
             names = f"from{number}", f"to{number}"
             self.brokers[number % 3].team(*names, session=session, push=False).close()
@@ -148,8 +148,8 @@ class Havoc:
                 clients.append(Client({**CLEAN_ENVIRONMENT, **identity}, self.directory, name, recipient))
                 self.stack.callback(end_process, clients[-1].process)
         for watched in itertools.product(self.brokers, SESSIONS, ["context.get", "context.set"]):
-            threading.Thread(target=self.witness.watch, args=(*watched, is_over), daemon=True).start()
-        self.stack.callback(is_over.set)
+            threading.Thread(target=self.witness.watch, args=(*watched, self.is_over), daemon=True).start()
+        self.stack.callback(self.is_over.set)
 
     def await_service(self, name, started, brokers):
         for session in SESSIONS:
@@ -193,11 +193,15 @@ class Havoc:
         for sender in self.senders:
             await_progress([sender])
 
+    def count_mail(self):
+        return sum(patiently(self.brokers[0].call, "session.get", session=name)["mailCount"] for name in SESSIONS)
+
     def drain(self):
+        self.is_over.set()
         for sender in self.senders:
             sender.kill()
-        for session in SESSIONS:
-            eventually(lambda s=session: not self.brokers[0].call("session.get", session=s)["mailCount"], "no mail")
+        while left := self.count_mail():
+            eventually(lambda left=left: self.count_mail() < left, "the receivers")
         return tally(self.senders, self.receivers) + self.witness.counts
 
 

@@ -102,7 +102,8 @@ class Sharing(ClusterCase):
         with connect((host, int(port))) as connection, self.assertRaises(OSError):
             context.wrap_socket(connection)
         await_roster(first, second)
-        twin = new_broker(self.directory, "twin", self.redis.url)
+        self.assertNotIn("API key", first.log.read_text())
+        twin = new_broker(self.directory, "twin", self.redis.url, environment={"SHOAL_API_KEY": "another"})
         self.addCleanup(twin.dispose)
         twin.data.mkdir()
         shutil.copy(second.data / "node", twin.data)
@@ -110,6 +111,7 @@ class Sharing(ClusterCase):
         self.conclude(second.process, code=1)
         second.process = None
         self.assertIn("data directory is a copy", second.log.read_text())
+        self.assertIn("has another API key", twin.log.read_text())
 
 
 class Moving(ClusterCase):
