@@ -279,7 +279,10 @@ def main():
     assert in_directory(show_that_loss_is_seen)["lost"], "a lost message would go unseen"
     print("on purpose: two owners were seen, and so were lost messages", flush=True)
     counts = in_directory(wreak_havoc, int(sys.argv[1]) if sys.argv[1:] else 5, random.Random(seed))
-    print("messages:", ", ".join(f"{name} {counts[name]}" for name in ["confirmed", "delivered", "repeated", *FAULTS]))
+    print(
+        "messages:",
+        ", ".join(f"{name} {counts[name]}" for name in ["confirmed", "delivered", "repeated", "overtaken", *FAULTS]),
+    )
     print("owners:", ", ".join(f"{name} {counts[name]}" for name in ["reads", "writes", *TWO_OWNERS]))
     return any(counts[fault] for fault in FAULTS + TWO_OWNERS)
 

@@ -73,8 +73,10 @@ def tally(senders, receivers):
             counts["stored twice"] += id != arrivals[payload][0]
             counts["unmarked repeats"] += deliveries == "1"
         else:
-            counts["out of order"] += int(number) != last_number.get(stream, -1) + 1
-            last_number[stream] = int(number)
+            # One that is marked as a repeat was first offered to a connection that the reader had already left.
+            is_late = int(number) < last_number.get(stream, -1)
+            counts["out of order" if deliveries == "1" else "overtaken"] += is_late
+            last_number[stream] = max(int(number), last_number.get(stream, -1))
         arrivals[payload].append(id)
     counts.update(delivered=len(arrivals), lost=len(confirmed - arrivals.keys()))
     return counts
@@ -113,8 +115,8 @@ def main():
     with tempfile.TemporaryDirectory(prefix="shoal-crash-") as directory:
         kills, counts = crash_test(Path(directory), int(sys.argv[1]) if sys.argv[1:] else 120, seed)
     print(f"{kills.total()} kills:", ", ".join(f"{victim} {count}" for victim, count in sorted(kills.items())))
-    print(", ".join(f"{name} {counts[name]}" for name in ["confirmed", "delivered", "repeated", *FAULTS]))
-    return any(counts[fault] for fault in FAULTS)
+    print(", ".join(f"{name} {counts[name]}" for name in ["confirmed", "delivered", "repeated", "overtaken", *FAULTS]))
+    return any(counts[fault] for fault in [*FAULTS, "overtaken"])
 
 
 if __name__ == "__main__":
