@@ -72,7 +72,8 @@ bool handle_actor_reply(struct call *call)
     struct error error;
     error_set(&error, status_from_reason(scan_string(scan_get(failure, "reason"), &call->arena)), "%s",
               scan_text(scan_get(failure, "message"), &call->arena));
-    if (job && job->actor->connection_id == call->peer->connection_id)
+    /* A job that is with another broker has no connection here, and nor has a caller over HTTP. */
+    if (job && call->peer->connection_id && job->actor->connection_id == call->peer->connection_id)
         actor_finish_job(call->broker, job, call_payload(call), failure.kind == KIND_OBJECT ? &error : NULL);
     return call_ok(call);
 }
