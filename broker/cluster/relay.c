@@ -165,15 +165,28 @@ static void end_socket(struct peer *peer, const struct error *error)
     peer_set_deadline(peer, CLOSE_PATIENCE_MS);
 }
 
-/* Of the first session.auth in a request or a batch; else absent. */
-static struct json auth_params(struct json request)
+/* Empty unless the request is session.auth. */
+static struct claim claim_in(struct json request, struct arena *arena)
 {
-    if (request.kind == KIND_ARRAY)
-        SCAN_EACH (entry, request)
-            if (scan_string_is(scan_get(entry.value, "method"), SLICE("session.auth")))
-                return auth_params(entry.value);
-    return scan_string_is(scan_get(request, "method"), SLICE("session.auth")) ? scan_get(request, "params")
-                                                                              : (struct json){ 0 };
+    if (!scan_string_is(scan_get(request, "method"), SLICE("session.auth")))
+        return (struct claim){ 0 };
+    struct json params = scan_get(request, "params");
+    return (struct claim){ scan_string(scan_get(params, "token"), arena),
+                           scan_string(scan_get(params, "sessionId"), arena) };
+}
+
+/* The first claim says where a batch goes. The owner cannot count failed logins, so none of them may be a guess. */
+static struct claim claim_to_pass_on(const struct peer *peer, struct json message, struct arena *arena)
+{
+    struct claim first = claim_in(message, arena);
+    bool may_pass = auth_may_pass_on(peer, &first);
+    if (message.kind == KIND_ARRAY)
+        SCAN_EACH (entry, message) {
+            struct claim claim = claim_in(entry.value, arena);
+            may_pass &= auth_may_pass_on(peer, &claim);
+            first = first.session_id.size ? first : claim;
+        }
+    return may_pass ? first : (struct claim){ 0 };
 }
 
 /* Inlined, it would make every socket's message pay for its frame. */
@@ -191,10 +204,8 @@ __attribute__((noinline)) bool relay_take_message(struct peer *peer, struct slic
     ARENA_AUTO struct arena arena = { 0 };
     struct json request;
     scan_document(text, &request);
-    struct json params = auth_params(request);
-    struct claim claim = { scan_string(scan_get(params, "token"), &arena),
-                           scan_string(scan_get(params, "sessionId"), &arena) };
-    if (!claim.session_id.size || !relay_is_needed(peer, &claim) || !auth_may_pass_on(peer, &claim))
+    struct claim claim = claim_to_pass_on(peer, request, &arena);
+    if (!claim.session_id.size || !relay_is_needed(peer, &claim))
         return false;
     relay_begin(peer, &socket_relay, claim.session_id, text);
     return true;
