@@ -155,7 +155,7 @@ static bool find_snapshot(struct launch *launch, struct error *error)
     launch->image = launch->plan->image;
     if (!name)
         return true;
-    if (!shelf_locate(&launch->snapshot, launch->order->job->tenant_dir, SHELF_SNAPSHOTS, name, launch->arena, error) ||
+    if (!shelf_locate(&launch->snapshot, launch->order->job, SHELF_SNAPSHOTS, name, launch->arena, error) ||
         !shelf_find(&launch->snapshot, launch->order->provider, error))
         return false;
     struct json image = scan_get(launch->snapshot.about, "image");

@@ -61,7 +61,7 @@ bool launch_show_asked(struct launch *launch, struct shown shown, struct error *
 static bool show_volume(struct launch *launch, struct mount mount, struct error *error)
 {
     struct shelved volume;
-    if (!shelf_locate(&volume, launch->order->job->tenant_dir, SHELF_VOLUMES, mount.host, launch->arena, error) ||
+    if (!shelf_locate(&volume, launch->order->job, SHELF_VOLUMES, mount.host, launch->arena, error) ||
         !shelf_find(&volume, launch->order->provider, error))
         return false;
     mount.host = arena_format(launch->arena, "%s/" SHELF_FILES, volume.directory);

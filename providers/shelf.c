@@ -19,17 +19,16 @@ const char *shelf_noun(enum shelf shelf)
     return shelf == SHELF_VOLUMES ? "volume" : "snapshot";
 }
 
-const char *shelf_directory(const char *data_dir, enum shelf shelf, struct arena *arena)
+const char *shelf_directory(const char *tenant_dir, enum shelf shelf, struct arena *arena)
 {
-    return arena_format(arena, "%s/%ss", data_dir, shelf_noun(shelf));
+    return arena_format(arena, "%s/%ss", tenant_dir, shelf_noun(shelf));
 }
 
-bool shelf_locate(struct shelved *shelved, const char *data_dir, enum shelf shelf, const char *name,
+bool shelf_locate(struct shelved *shelved, const struct actor_job *job, enum shelf shelf, const char *name,
                   struct arena *arena, struct error *error)
 {
-    *shelved = (struct shelved){
-        arena, shelf, data_dir, name, arena_format(arena, "%s/%s", shelf_directory(data_dir, shelf, arena), name), -1
-    };
+    const char *directory = arena_format(arena, "%s/%s", shelf_directory(job->tenant_dir, shelf, arena), name);
+    *shelved = (struct shelved){ arena, shelf, job->data_dir, job->tenant_dir, name, directory, -1 };
     return check_plain_name(name, shelf_noun(shelf), error);
 }
 
@@ -62,7 +61,7 @@ bool shelf_is_abandoned(const struct shelved *shelved)
 
 bool shelf_claim(struct shelved *shelved, const struct provider *provider, struct error *error)
 {
-    const char *shelf = shelf_directory(shelved->data_dir, shelved->shelf, shelved->arena);
+    const char *shelf = shelf_directory(shelved->tenant_dir, shelved->shelf, shelved->arena);
     /* One claim at a time, or a directory that is not locked yet would look abandoned. */
     DESCRIPTOR_AUTO int turn = directory_make(shelf, error) ? open(shelf, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     if (turn < 0 || flock(turn, LOCK_EX) < 0 || (shelf_is_abandoned(shelved) && !shelf_remove(shelved, error)))

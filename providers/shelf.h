@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "common/actor.h"
 #include "providers/provider.h"
 
 #define SHELF_DESCRIPTION "about"
@@ -17,7 +18,9 @@ enum shelf {
 struct shelved {
     struct arena *arena;
     enum shelf shelf;
-    const char *data_dir, *name, *directory;
+    const char *data_dir;   /* The node's, which has its id and its wallet's ledger. */
+    const char *tenant_dir; /* Which has the shelf. */
+    const char *name, *directory;
     int cancelled;
     int claim; /* Locked from shelf_claim to shelf_publish. */
     /* Set by shelf_find. */
@@ -25,10 +28,10 @@ struct shelved {
     const struct provider *provider;
 };
 
-const char *shelf_directory(const char *data_dir, enum shelf shelf, struct arena *arena);
+const char *shelf_directory(const char *tenant_dir, enum shelf shelf, struct arena *arena);
 /* "volume" or "snapshot". */
 const char *shelf_noun(enum shelf shelf);
-bool shelf_locate(struct shelved *shelved, const char *data_dir, enum shelf shelf, const char *name,
+bool shelf_locate(struct shelved *shelved, const struct actor_job *job, enum shelf shelf, const char *name,
                   struct arena *arena, struct error *error);
 /* STATUS_NOT_FOUND if there is none. With a `provider`, it must be that one's. */
 bool shelf_find(struct shelved *shelved, const struct provider *provider, struct error *error);

@@ -114,9 +114,8 @@ static void sweep_snapshot(struct sweep *sweep, const char *name)
 {
     struct actor_job *job = sweep->job;
     struct shelved snapshot;
-    if (shelf_locate(&snapshot, job->tenant_dir, SHELF_SNAPSHOTS, name, &job->arena, &job->error) &&
-        is_stale(snapshot.directory) && shelf_is_abandoned(&snapshot) &&
-        sweep_decide(sweep, "unfinished snapshot", name))
+    if (shelf_locate(&snapshot, job, SHELF_SNAPSHOTS, name, &job->arena, &job->error) && is_stale(snapshot.directory) &&
+        shelf_is_abandoned(&snapshot) && sweep_decide(sweep, "unfinished snapshot", name))
         check(sweep, shelf_remove(&snapshot, &job->error));
 }
 

@@ -38,13 +38,12 @@ static bool require(struct call *call, unsigned needed, const char *what)
                             grant_name(missing), account->tenant.name);
 }
 
-static bool require_provider(struct call *call, const struct provider *provider)
+static unsigned needs_of_provider(const struct provider *provider)
 {
-    unsigned needed = provider->capabilities & CAN_RUN_REMOTELY ? GRANT_HOSTED
-                      : !(provider->capabilities & CAN_ISOLATE) ? GRANT_PROCESS
-                      : strcmp(provider->name, "local") != 0    ? GRANT_DOCKER
-                                                                : 0;
-    return require(call, needed, arena_format(&call->arena, "the %s provider", provider->name));
+    return provider->capabilities & CAN_RUN_REMOTELY ? GRANT_HOSTED
+           : !(provider->capabilities & CAN_ISOLATE) ? GRANT_PROCESS
+           : strcmp(provider->name, "local") != 0    ? GRANT_DOCKER
+                                                     : 0;
 }
 
 /* Each is looked at, since a parameter may be given twice. */
@@ -73,12 +72,12 @@ static unsigned needs_of_skill(struct slice name, struct slice value)
     return slice_is(name, "url") ? FETCHES : 0;
 }
 
-/* A hosted volume would be paid for from the tenant's directory, past the ledger that holds the wallet's cap. */
+/* A name that is no provider's is left for the job to refuse. */
 static unsigned needs_of_volume(struct slice name, struct slice value)
 {
-    if (!slice_is(name, "provider") || slice_is(value, "local"))
-        return 0;
-    return slice_is(value, "docker") ? GRANT_DOCKER : NEVER;
+    ARENA_AUTO struct arena arena = { 0 };
+    const struct provider *provider = slice_is(name, "provider") ? provider_find(arena_text(&arena, value)) : NULL;
+    return provider ? needs_of_provider(provider) : 0;
 }
 
 /* The first row that fits counts. A name that ends with a dot covers that family. */
@@ -194,5 +193,5 @@ bool rights_check_sandbox(struct call *call, const struct provider *provider, co
     for (size_t index = 0; index < COUNT_OF(ways); index++)
         if (ways[index].is_asked && !require(call, ways[index].needed, ways[index].what))
             return false;
-    return require_provider(call, provider);
+    return require(call, needs_of_provider(provider), arena_format(&call->arena, "the %s provider", provider->name));
 }

@@ -86,7 +86,7 @@ static bool prepare(struct launch *launch, struct error *error)
         return fail_errno(error, "cannot prepare the sandbox");
     return container_create(
         launch, &engine,
-        snapshot->name ? docker_shelved_name(snapshot->data_dir, SHELF_SNAPSHOTS, snapshot->name, launch->arena)
+        snapshot->name ? docker_shelved_name(snapshot->tenant_dir, SHELF_SNAPSHOTS, snapshot->name, launch->arena)
                        : launch->image);
 }
 
@@ -200,7 +200,7 @@ static bool read_workspace(const struct sandbox *sandbox, struct file_sink *sink
 
 static const char *name_in_engine(const struct shelved *shelved)
 {
-    return docker_shelved_name(shelved->data_dir, shelved->shelf, shelved->name, shelved->arena);
+    return docker_shelved_name(shelved->tenant_dir, shelved->shelf, shelved->name, shelved->arena);
 }
 
 static bool make_snapshot(const struct sandbox *sandbox, const struct shelved *snapshot, struct error *error)

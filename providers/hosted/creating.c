@@ -59,7 +59,7 @@ static bool attach_volume(struct launch *launch, const struct shown *shown, stru
                           struct error *error)
 {
     struct shelved volume;
-    if (!shelf_locate(&volume, launch->order->job->tenant_dir, SHELF_VOLUMES, shown->volume, launch->arena, error))
+    if (!shelf_locate(&volume, launch->order->job, SHELF_VOLUMES, shown->volume, launch->arena, error))
         return false;
     creation->volumes[creation->volume_count++] =
         (struct attached_volume){ shelved_fact(&volume, "id"), shelved_fact(&volume, "name"), shown->mount.guest };

@@ -8,7 +8,7 @@
 static bool locate(struct operation *operation, enum shelf shelf, const char *name, struct shelved *shelved)
 {
     const struct actor_job *job = operation->subject.job;
-    bool is_valid = shelf_locate(shelved, job->tenant_dir, shelf, name, operation->arena, operation->error);
+    bool is_valid = shelf_locate(shelved, job, shelf, name, operation->arena, operation->error);
     shelved->cancelled = job->cancelled;
     return is_valid;
 }

@@ -98,8 +98,7 @@ static bool locate_snapshot(struct operation *operation, struct shelved *snapsho
 {
     emit_text(&operation->event, "snapshotId", name);
     emit_text(operation->result, "snapshotId", name);
-    return shelf_locate(snapshot, operation->subject.job->tenant_dir, SHELF_SNAPSHOTS, name, operation->arena,
-                        operation->error);
+    return shelf_locate(snapshot, operation->subject.job, SHELF_SNAPSHOTS, name, operation->arena, operation->error);
 }
 
 bool operate_snapshot(struct operation *operation)

@@ -80,7 +80,15 @@ class OnHosted(TenantCase):
         self.assertEqual(lead.call("session.wait")["completions"][0]["status"], "success")
         self.assertEqual([who.call("context.keys")["keys"] for who in (operators, lead)], [[], ["k"]])
         self.assertEqual(acme.call("workspace.read", workspace="app", path="g")["text"], "file\n")
-        self.refusal("forbidden", acme.call, "volume.create", id="v", provider="e2b")
+
+    def test_a_hosted_volume_is_the_tenants_and_the_node_and_its_ledger_stay_the_brokers(self):
+        self.serve(environment=self.enterContext(E2B()).environment)
+        acme = add_tenant(self.broker, "acme", grants=["hosted"])
+        acme.call("volume.create", id="v", provider="e2b")
+        self.assertEqual([volume["id"] for volume in acme.call("volume.list")["volumes"]], ["v"])
+        self.assertEqual(operator_of(self.broker).call("volume.list")["volumes"], [])
+        acme.call("volume.delete", id="v")
+        self.assertEqual([path.name for path in self.broker.data.glob("tenants/acme/**/*")], ["volumes"])
 
 
 class Backups(EveryStore):

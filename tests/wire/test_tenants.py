@@ -6,8 +6,8 @@ import socket
 import tarfile
 import urllib.parse
 
-from clients import Refused, Socket, connect, http_request, read_to_end
-from cluster_case import ClusterCase, patiently
+from clients import Refused, Socket, connect, http_request, read_to_end, request
+from cluster_case import ClusterCase, await_roster, patiently
 from harness import KEY, eventually
 from tenant_case import TRANSFER, Tenant, TenantCase, add_tenant, archive_of, operator_of, upload
 
@@ -215,6 +215,7 @@ class Terms(TenantCase):
             ("docker", "sandbox.create", {"provider": "docker", "image": "any"}),
             ("docker", "volume.create", {"id": "v", "provider": "docker"}),
             ("hosted", "sandbox.create", {"provider": "e2b"}),
+            ("hosted", "volume.create", {"id": "v", "provider": "e2b"}),
         ]
         for grant, method, params in ways:
             with self.subTest(method=method, params=params):
@@ -321,4 +322,21 @@ class AmongBrokers(ClusterCase):
         self.refusal(-32600, two.call, "context.keys", token="second")
         self.assertEqual(Tenant(two, "third").http("GET", "/events?sessionId=s")[0], 403)
         self.refusal("rate_limited", two.join)
+        tries = [request("session.auth", {"sessionId": "s", "token": token}) for token in ("shoal_agent_0", KEY)]
+        self.assertEqual(["error" in reply for reply in two.socket().exchange(tries)], [True, True])
         one.join()
+
+    def test_nobody_but_an_actor_answers_a_job_that_is_with_another_broker(self):
+        home, heir = self.cluster(2, "--lease", "10m")
+        home.team().call("session.spawn", name="w", command=["sh", "-c", "shoal-agent recv --wait 60000; echo own"])
+        home.stop()
+        await_roster(home.start(), heir)
+        acme, lead = patiently(add_tenant, heir, "acme", grants=["harness"]), patiently(heir.join, push=False)
+        eventually(lambda: not is_refused("unauthorized", acme.call, "session.list"))
+        reading = lead.start("sandbox.logs", name="w", wait=60000)
+        lead.call("context.keys")
+        forged = [request("tool.reply", {"id": id, "result": {"pieces": []}}, id) for id in range(1, 100)]
+        status, replies = heir.post(forged, session=None, token=acme.key, protocol=2)
+        self.assertEqual((status, {"result" in reply for reply in replies}), (200, {True}))
+        lead.send("w")
+        self.assertNotEqual(lead.finish(reading)["pieces"], [])
