@@ -8,6 +8,7 @@
 #include "broker/tls/dial.h"
 #include "common/file.h"
 #include "common/process.h"
+#include "session/harness/harness_actor.h"
 
 enum {
     PATIENCE_MS = 15000,
@@ -104,6 +105,23 @@ bool cli_list_sessions(struct invocation *invocation, struct json *sessions)
     return true;
 }
 
+static bool is_planners_inbox(const char *session)
+{
+    struct slice id = slice_of(session);
+    struct slice name = slice_split(&id, '-');
+    return slice_is(name, INBOX_SESSION) && (!id.data || (id.size && strspn(id.data, "0123456789") == id.size));
+}
+
+/* Sessions that Shoal opens for itself do not stand in for the user's. */
+static bool may_be_meant(const struct command *command, const char *id)
+{
+    /* It outlasts its chats. An answer alone may be for it, and must not go to another session's question instead. */
+    if (is_planners_inbox(id))
+        return strcmp(command->name, "reply") == 0;
+    /* A run closes its session when its own agents are done, so nothing else is put there by default. */
+    return command->need != NEEDS_ANY_SESSION || !slice_starts_with(slice_of(id), SLICE(RUN_SESSION_PREFIX));
+}
+
 /* The one open session; if there is none, a new one, or for a command that only looks, the one that closed last. */
 static const char *choose_session(struct invocation *invocation)
 {
@@ -117,8 +135,7 @@ static const char *choose_session(struct invocation *invocation)
     SCAN_EACH (entry, sessions) {
         const char *id = member_text(entry.value, "sessionId", arena),
                    *closed = member_text(entry.value, "closedAt", arena);
-        /* A run closes its session when its own agents are done, so nothing else is put there by default. */
-        if (!*closed && !(may_create && slice_starts_with(slice_of(id), SLICE(RUN_SESSION_PREFIX))))
+        if (!*closed && may_be_meant(invocation->command, id))
             words_add(&open, id, arena);
         if (strcmp(closed, latest_time) > 0) {
             latest = id;

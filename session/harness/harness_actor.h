@@ -2,3 +2,6 @@
 #pragma once
 
 #define HARNESS_ACTOR "harness"
+
+/* For questions and approvals, when a conversation names no session. Its successors are "harness-2" and so on. */
+#define INBOX_SESSION "harness"

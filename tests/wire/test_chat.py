@@ -99,6 +99,20 @@ class InAPipe(PlannerCase):
         self.assertIn("no conversation", self.shoal("chat", "--resume", "nope", code=1).stderr)
         self.assertIn("512 KiB", self.shoal("chat", input="x" * 600000, code=1).stderr)
 
+    def test_the_inbox_that_a_chat_leaves_open_is_chosen_only_for_an_answer(self):
+        self.serve_planner()
+        self.environment.pop("SHOAL_SESSION", None)
+        for session in self.shoal_json("session ls"):
+            self.shoal("session", "close", session["sessionId"])
+        self.model.script(Call("ask_developer", question="Which?"), "Good.")
+        sent = self.send("Hello")
+        self.shoal("reply", self.follow(sent, until="question")[-1]["questionId"], "That")
+        self.assertEqual(self.follow(sent)[-1]["status"], "completed")
+        self.shoal("context", "set", "mine", "1")
+        self.assertEqual(self.shoal_json("context keys"), ["mine"])
+        self.assertEqual(self.ask("context.keys", sessionId="harness")["keys"], [])
+        self.assertIn("2 sessions are open", self.shoal("reply", "1", "yes", code=2).stderr)
+
     def test_a_run_is_joined_again_and_a_signal_ends_it(self):
         self.serve_planner()
         self.model.script(Call("ask_developer", question="Still there?"), Say("Never ending", pause=self.gate().wait))

@@ -4,12 +4,10 @@
 #include "common/emit.h"
 #include "common/file.h"
 #include "common/log.h"
+#include "session/harness/harness_actor.h"
 #include "session/harness/planner/sandbox.h"
 #include "session/harness/supervisor/run.h"
 #include "session/harness/tools/workspace.h"
-
-/* For questions and approvals, when a conversation names no session. */
-#define INBOX_SESSION "harness"
 
 enum {
     RESUME_PAUSE_MS = 50,
