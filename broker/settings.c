@@ -50,7 +50,7 @@ const struct option_row settings_rows[] = {
     { "max-log-bytes", "SIZE", OPTION_SIZE, AT(log_bytes), "output kept of each agent (256M)" },
     { "snapshot-bytes", "SIZE", OPTION_SIZE, AT(snapshot_bytes), "obsolete journal that prompts a snapshot (32M)" },
     { "ack-timeout", "TIME", OPTION_DURATION, AT(ack_timeout), "to acknowledge what HTTP or nng fetched (30s)" },
-    { "auth-timeout", "TIME", OPTION_DURATION, AT(auth_timeout), "to authenticate, or to finish a request (10s)" },
+    { "auth-timeout", "TIME", OPTION_DURATION, AT(auth_timeout), "to authenticate, or for 64 KiB of a body (10s)" },
     { "store-timeout", "TIME", OPTION_DURATION, AT(store_timeout), "silence after which Redis counts as down (3s)" },
     { "keep-alive", "TIME", OPTION_DURATION, AT(keep_alive), "between keep-alives on an event stream (15s)" },
     { "session-idle", "TIME", OPTION_DURATION, AT(session_idle), "before an unused session is closed (24h)" },
