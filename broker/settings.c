@@ -86,6 +86,9 @@ static bool read_file(struct settings *settings, struct arena *arena, struct err
 static bool read_environment(struct settings *settings, struct arena *arena, struct error *error)
 {
     for (const struct option_row *row = settings_rows; row->name; row++) {
+        /* Every command has that variable as its default, so it does not overrule a file that names another. */
+        if (row->offset == AT(data_dir))
+            continue;
         char *name = arena_format(arena, "SHOAL_%s", row->name);
         for (char *letter = name; *letter; letter++)
             *letter = (char)(*letter == '-' ? '_' : toupper((unsigned char)*letter));

@@ -29,6 +29,15 @@ class Settings(Case):
         self.refusal("limit_reached", broker.team("only").call, "session.register", name="second", sandboxId="x")
         self.refusal("unauthorized", broker.join, session="other", token="anything")
 
+    def test_the_files_data_directory_wins_over_the_variable(self):
+        named = self.directory / "named"
+        config = self.write("shoal.yaml", f"data-dir: {named}\nlisten: 127.0.0.1:0\n")
+        self.environment["SHOAL_DATA_DIR"] = str(self.directory / "usual")
+        broker = self.launch(SHOAL, "serve", "--config", config)
+        self.assertIn("listening", broker.stdout.readline())
+        broker.terminate()
+        self.assertIn(f"data in {named}\n", self.conclude(broker).stderr)
+
     def test_a_bad_variable_is_named(self):
         for name, value, said in [
             ("SHOAL_RETENTION", "soon", "SHOAL_RETENTION: "),
