@@ -16,6 +16,10 @@ enum {
     "write injected removed conflictRoot ifMatch limit offset length after startLine wait ttlMs recursive missingOk "  \
     "overwrite executable patch force dryRun revoke git merge partial deleteMissing automatic"
 #define HOST_PATH_PARAMETERS "directory upper file repository gitBranch"
+/* An actor stores what these add, and an actor's own calls are not held to the quota. */
+#define GROWING_JOBS                                                                                                   \
+    "workspace.write workspace.append workspace.mkdir workspace.move workspace.transaction workspace.checkpoint "      \
+    "workspace.log workspace.lock workspace.create workspace.import workspace.begin skill.add"
 
 bool rights_include(const struct call *call, enum grant grant)
 {
@@ -139,7 +143,9 @@ bool rights_check_call(struct call *call)
     if (!account || (right->needed && !require(call, right->needed, method->name.data)) ||
         (right->needs_of && !check_parameters(call, right->needs_of)))
         return false;
-    return !(method->flags & METHOD_GROWS) || quota_check(account, QUOTA_BYTES, account->bytes, call->error);
+    bool grows = method->flags & METHOD_GROWS ||
+                 (method->flags & METHOD_GLOBAL && slice_lists(SLICE(GROWING_JOBS), ' ', method->name));
+    return !grows || quota_check(account, QUOTA_BYTES, account->bytes, call->error);
 }
 
 /* The gateway itself refuses a name that leads to such an address. */

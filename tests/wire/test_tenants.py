@@ -237,8 +237,9 @@ class Terms(TenantCase):
 
     def test_each_quota_refuses_by_name_and_spares_other_tenants(self):
         operator, acme, other = self.three()
-        operator.call("tenant.set", tenant="acme", maxSessions=1, maxSandboxes=1, maxConnections=3, maxBytes=300000)
+        operator.call("tenant.set", tenant="acme", maxSessions=1, maxSandboxes=1, maxConnections=3, maxBytes=500000)
         lead = acme.team("a")
+        acme.call("workspace.write", workspace="app", path="f", text="kept")
 
         def check(quota, function, *arguments, **keywords):
             self.assertIn(quota, self.refusal("limit_reached", function, *arguments, **keywords).message)
@@ -251,10 +252,12 @@ class Terms(TenantCase):
         second = acme.team()
         check("maxConnections", acme.call, "session.list")
         second.close()
-        lead.call("context.set", key="large", value="x" * 300000)
+        lead.call("context.set", key="large", value="x" * 500000)
         eventually(lambda: is_refused("limit_reached", lead.send, "a"))
         check("maxBytes", lead.send, "a")
         check("maxBytes", lead.call, "workspace.create", workspace="more")
+        check("maxBytes", lead.call, "workspace.checkpoint", workspace="app")
+        lead.call("workspace.remove", workspace="app", path="f")
         other.team("a").send("a")
         lead.call("context.delete", key="large")
         operator.call("tenant.set", tenant="acme", maxBytes=1 << 20)
