@@ -139,6 +139,9 @@ static void detach(struct broker *broker, struct actor *actor)
 {
     struct error error;
     actor->connection_id = 0;
+    /* Hosts of tools choose their own names, so there may be many that never come back. */
+    slice_free(&actor->methods);
+    slice_free(&actor->tools);
     if (actor_check_attached(broker, actor->entry.key.data, &error))
         return;
     TABLE_EACH (struct job, job, &broker->jobs)
