@@ -13,6 +13,7 @@ void sentinels_on_failure(struct redis *redis, const char *cause)
     struct servers *servers = sentinel->servers;
     char named[512];
     snprintf(named, sizeof named, "the Sentinel at %s:%s: %s", sentinel->name.host, sentinel->name.port, cause);
+    lookup_begin(sentinel);
     servers_rotate(&servers->sentinels);
     if (!servers->main)
         servers_fail(servers, named);

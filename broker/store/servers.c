@@ -8,6 +8,7 @@ static void on_server_failure(struct redis *redis, const char *cause)
     struct servers *servers = server->servers;
     char named[512];
     snprintf(named, sizeof named, "%s:%s: %s", server->name.host, server->name.port, cause);
+    lookup_begin(server);
     servers_fail(servers, servers->slots || servers->url.master || servers->host_count > 1 ? named : cause);
 }
 
@@ -60,6 +61,7 @@ bool servers_init(struct servers *servers, const char *url, struct arena *arena,
 static void free_all(struct link *list)
 {
     LIST_EACH (struct server, server, list, link) {
+        lookup_abandon(server);
         address_fini(&server->address);
         free(server);
     }

@@ -18,6 +18,7 @@ struct server {
     struct servers *servers;
     struct host_and_port name;
     struct address address;
+    struct lookup *lookup; /* While its name is being resolved again. */
     bool has_slots;
 };
 
@@ -63,7 +64,7 @@ static inline struct redis *servers_for(const struct servers *servers, struct sl
     return &(servers->slots ? servers->slots[slot_of(key)] : servers->main)->redis;
 }
 
-/* Between servers.c, sentinels.c and slots.c. The first two fail the servers when they fail. */
+/* Between servers.c, sentinels.c, slots.c and lookup.c. The first two fail the servers when they fail. */
 struct server *server_reach(struct servers *servers, const struct host_and_port *name);
 bool server_open(struct server *server);
 struct server *servers_rotate(struct link *list);
@@ -72,3 +73,6 @@ void sentinels_on_failure(struct redis *redis, const char *cause);
 void slots_ask(struct servers *servers);
 bool slots_redirect(struct redis *redis, const char *refusal, struct slice command, struct expectation expected);
 void slots_forget(struct servers *servers);
+/* Off the loop. The server has its new address for a later try. */
+void lookup_begin(struct server *server);
+void lookup_abandon(struct server *server);

@@ -4,8 +4,8 @@ import signal
 
 from clients import payloads
 from cluster_case import ClusterCase, patiently, status_of
-from harness import OUT, eventually
-from redis_shapes import PASSWORD, Replicated, Shape, Sharded, find_valkey
+from harness import OUT, SHOAL, eventually, own_address
+from redis_shapes import PASSWORD, PASSWORD_IN_URL, Replicated, Shape, Sharded, find_valkey
 
 
 class OnRedis(ClusterCase):
@@ -33,6 +33,20 @@ class OnRedis(ClusterCase):
         first.stop()
         self.assertEqual(self.mail(second), [1])
         self.assertEqual(server.command("acl", "log"), "")
+
+    def test_a_server_that_comes_back_at_another_address_is_found_by_its_name(self):
+        server = self.shape(Shape).add_store("appendfsync always")
+        hosts, switch = self.write("hosts", f"{server.address[0]} store\n"), self.write("switch", "hosts: files\n")
+        mounts = f"mount --bind {hosts} /etc/hosts && mount --bind {switch} /etc/nsswitch.conf"
+        self.write_program("shoal", f"""exec unshare -rm sh -c '{mounts} && exec {SHOAL} "$@"' shoal "$@" """)
+        url = f"redis://:{PASSWORD_IN_URL}@store:{server.address[1]}"
+        broker = self.add_broker("node", url, "--actors", "none", program=self.directory / "shoal")
+        broker.team("a").send("a", 1)
+        server.kill()
+        server.address = own_address()
+        server.start("--bind", server.address[0])
+        hosts.write_text(f"{server.address[0]} store\n")
+        self.assertEqual(patiently(self.mail, broker), [1])
 
     def test_a_sentinel_failover_loses_nothing_that_waited_for_a_replica(self):
         redis = self.shape(Replicated).start(sentinel_count=1)
