@@ -37,8 +37,8 @@ static enum frame_result next_frame(struct frame_reader *reader, struct frame_in
     return result == FRAME_INCOMPLETE ? gather(reader, input, payload_max, frame) : result;
 }
 
-enum frame_result frame_reader_next(struct frame_reader *reader, struct frame_input *input, size_t message_max,
-                                    struct frame *frame)
+HOT_INLINE enum frame_result frame_reader_next(struct frame_reader *reader, struct frame_input *input,
+                                               size_t message_max, struct frame *frame)
 {
     struct buffer *fragments = &reader->fragments;
     if (fragments->data && !reader->is_in_message)

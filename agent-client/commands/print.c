@@ -181,7 +181,7 @@ static size_t width_of(const char *text)
 
 void sheet_print(struct sheet *sheet)
 {
-    size_t count = sheet->column_count, padding = 0, *widths = arena_zeroed(&sheet->arena, count * sizeof *widths);
+    size_t count = sheet->column_count ?: 1, padding = 0, *widths = arena_zeroed(&sheet->arena, count * sizeof *widths);
     for (size_t index = 0; index < sheet->cells.count; index++)
         widths[index % count] = greater(widths[index % count], width_of(sheet->cells.items[index]));
     for (size_t index = 0; index < sheet->cells.count; index++) {

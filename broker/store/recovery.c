@@ -299,6 +299,8 @@ void store_scan(struct redis *redis, const char *cursor, redis_callback *callbac
 
 struct slice store_room_of_journal(struct slice key)
 {
+    if (key.size <= strlen(KEY_START KEY_END))
+        return NO_SLICE;
     struct slice room_key = slice_after(slice_head(key, key.size - strlen(KEY_END)), strlen(KEY_START)), id = room_key;
     struct tenant tenant;
     struct error ignored;
