@@ -39,8 +39,7 @@ FUZZERS     := $(patsubst tests/%.c,$(OUT)/%,$(wildcard tests/fuzz/*.c))
 hosted       = $(patsubst %.c,$(BUILD)/hosted/%.o,$(1))
 
 .PHONY: all demo test run-test test-interop run-test-interop crash-test run-crash-test cluster-test run-cluster-test \
-        lint fuzz bench install clean
-.PHONY: uninstall deb release-fixture
+        lint fuzz bench install uninstall deb release-fixture clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 

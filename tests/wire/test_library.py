@@ -5,7 +5,7 @@ import re
 import shlex
 
 from crash import FAULTS, crash_test
-from harness import BUILD, CLEAN_ENVIRONMENT, OUT, ROOT, Case, eventually
+from harness import BUILD, IS_SANITIZED, CLEAN_ENVIRONMENT, OUT, ROOT, Case, eventually
 from workspaces import git
 
 HOST = BUILD / "tests/host"
@@ -59,6 +59,7 @@ class Library(Case):
             ROOT,
             "install",
             f"OUT={os.path.relpath(OUT, ROOT)}",
+            f"SANITIZE={BUILD.name.replace('-', ',') if IS_SANITIZED else ''}",
             f"DESTDIR={stage}",
             "PREFIX=/opt/s",
         )
