@@ -5,7 +5,7 @@ import re
 import shlex
 
 from crash import FAULTS, crash_test
-from harness import BUILD, IS_SANITIZED, CLEAN_ENVIRONMENT, OUT, ROOT, Case, eventually
+from harness import BUILD, CLEAN_ENVIRONMENT, IS_SANITIZED, OUT, ROOT, Case, eventually
 from workspaces import git
 
 HOST = BUILD / "tests/host"
