@@ -1,5 +1,6 @@
 #include <ctype.h>
 #include <poll.h>
+#include <sched.h>
 #include <strings.h>
 
 #include "common/clock.h"
@@ -148,7 +149,13 @@ static bool send_request(struct http_client *client, struct reading *reading, st
                                     .on_body = take_bytes,
                                     .context = reading,
                                     .wants_ticks = true };
-    return http_send(client, &request, reply, error);
+    /* Each token wakes this thread. In this class it waits for a core, rather than take the relay's. */
+    bool yields =
+        sched_getscheduler(0) == SCHED_OTHER && !sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){ 0 });
+    bool is_sent = http_send(client, &request, reply, error);
+    if (yields)
+        sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){ 0 });
+    return is_sent;
 }
 
 /* A service may quote the request in an error that it streams. */
