@@ -122,6 +122,8 @@ describe("with a broker that is killed", soon, () => {
   it("loses no message, stores none twice and goes on waiting", async () => {
     const { lead, agent } = await team();
     const [sent, got] = [new Map(), new Map()];
+    // A client waits only for a broker that it has reached before.
+    await agent.call("session.get");
     const waiter = lead.wait();
     const reader = collect(agent.messages(), (message) => got.set(message.id, message.payload));
     const { pid } = await lead.call("broker.status");
