@@ -32,6 +32,17 @@ bool words_have(struct words words, const char *word)
     return false;
 }
 
+static int compare_words(const void *left, const void *right)
+{
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+void words_sort(struct words words)
+{
+    if (words.count)
+        qsort(words.items, words.count, sizeof *words.items, compare_words);
+}
+
 struct words words_of(struct json array, struct arena *arena)
 {
     struct words words = { 0 };

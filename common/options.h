@@ -35,6 +35,8 @@ void words_add(struct words *words, const char *word, struct arena *arena);
 #define WORDS_ADD(words, arena, ...) words_add_all(words, (const char *const[]){ __VA_ARGS__, NULL }, arena)
 void words_add_all(struct words *words, const char *const *others, struct arena *arena);
 bool words_have(struct words words, const char *word);
+/* In place, by bytes. */
+void words_sort(struct words words);
 /* The strings of a JSON array. */
 struct words words_of(struct json array, struct arena *arena);
 /* As a JSON array. */

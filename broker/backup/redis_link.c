@@ -151,19 +151,13 @@ static bool scan_server(struct redis_link *link, struct redis *server, const cha
     return true;
 }
 
-static int compare_keys(const void *left, const void *right)
-{
-    return strcmp(*(const char *const *)left, *(const char *const *)right);
-}
-
 bool link_scan(struct redis_link *link, const char *pattern, struct words *keys, struct arena *arena)
 {
     struct words found = { 0 };
     for (struct server *server = NULL; (server = servers_next_master(&link->servers, server));)
         if (!scan_server(link, &server->redis, pattern, &found, arena))
             return false;
-    if (found.count)
-        qsort(found.items, found.count, sizeof *found.items, compare_keys);
+    words_sort(found);
     for (size_t index = 0; index < found.count; index++)
         if (!index || strcmp(found.items[index - 1], found.items[index]) != 0)
             words_add(keys, found.items[index], arena);

@@ -55,11 +55,6 @@ static void emit_members(const struct shelved *shelved, const struct buffer *use
     words_emit(users_of(shelved, users), "attachedTo", out);
 }
 
-static int compare_names(const void *left, const void *right)
-{
-    return strcmp(*(const char *const *)left, *(const char *const *)right);
-}
-
 static bool list(struct operation *operation, enum shelf shelf, const char *key)
 {
     BUFFER_AUTO struct buffer users = { 0 };
@@ -68,8 +63,7 @@ static bool list(struct operation *operation, enum shelf shelf, const char *key)
         listing_open(AT_FDCWD, shelf_directory(operation->subject.job->tenant_dir, shelf, operation->arena));
     for (const char *name; (name = listing_next(listing));)
         words_add(&names, arena_text(operation->arena, slice_of(name)), operation->arena);
-    if (names.count)
-        qsort(names.items, names.count, sizeof *names.items, compare_names);
+    words_sort(names);
     find_users(operation, shelf, &users);
     emit_open(operation->result, key, '[');
     for (size_t index = 0; index < names.count; index++) {

@@ -126,11 +126,6 @@ static bool read_checkpoint(const struct reader *reader, const char *path, struc
     return true;
 }
 
-static int compare_names(const void *left, const void *right)
-{
-    return strcmp(*(const char *const *)left, *(const char *const *)right);
-}
-
 bool db9_workspace_read(const struct fs9 *fs9, const struct capture *capture, struct item *tree,
                         struct buffer *checkpoints)
 {
@@ -140,8 +135,7 @@ bool db9_workspace_read(const struct fs9 *fs9, const struct capture *capture, st
                     workspace_get_all(fs9->workspace, CHECKPOINT_PREFIX, &known);
     draft_fini(&reader.draft);
     /* Their names start with their times. */
-    if (reader.checkpoint_files.count)
-        qsort(reader.checkpoint_files.items, reader.checkpoint_files.count, sizeof(const char *), compare_names);
+    words_sort(reader.checkpoint_files);
     for (size_t index = 0; is_going && index < reader.checkpoint_files.count; index++)
         is_going = read_checkpoint(&reader, reader.checkpoint_files.items[index], *tree, known, checkpoints);
     return is_going;
