@@ -50,6 +50,13 @@ ssize_t descriptor_read_some(int descriptor, struct buffer *out)
     return size;
 }
 
+void descriptor_copy(int from, int to)
+{
+    BUFFER_AUTO struct buffer bytes = { 0 };
+    while (descriptor_read_some(from, &bytes) > 0 && descriptor_write_all(to, buffer_slice(&bytes)))
+        bytes.size = 0;
+}
+
 bool descriptor_read_all(int descriptor, size_t size_max, struct buffer *out, struct error *error)
 {
     ssize_t size;

@@ -15,6 +15,8 @@ void descriptor_close(int *descriptor);
 bool descriptor_write_all(int descriptor, struct slice bytes);
 /* Appends what one read gives, and returns its result. */
 ssize_t descriptor_read_some(int descriptor, struct buffer *out);
+/* Until the one ends or either fails. */
+void descriptor_copy(int from, int to);
 bool descriptor_read_all(int descriptor, size_t size_max, struct buffer *out, struct error *error);
 /* A file in memory that holds `content`, positioned at its start; -1 with errno set. */
 int descriptor_holding(struct slice content);

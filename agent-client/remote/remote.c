@@ -39,16 +39,9 @@ static int reach_outpost(const char *path)
     return conduit.socket;
 }
 
-static void copy_all(int from, int to)
-{
-    BUFFER_AUTO struct buffer bytes = { 0 };
-    while (descriptor_read_some(from, &bytes) > 0 && descriptor_write_all(to, buffer_slice(&bytes)))
-        bytes.size = 0;
-}
-
 static void *copy_input(void *outpost)
 {
-    copy_all(STDIN_FILENO, *(int *)outpost);
+    descriptor_copy(STDIN_FILENO, *(int *)outpost);
     return NULL;
 }
 
@@ -60,7 +53,7 @@ static int carry(const char *path)
         return EXIT_NO_OUTPOST;
     if (!thread_start(copy_input, &outpost))
         return 1;
-    copy_all(outpost, STDOUT_FILENO);
+    descriptor_copy(outpost, STDOUT_FILENO);
     _exit(0);
 }
 

@@ -86,16 +86,9 @@ static bool listen_and_serve(const struct address *address, const char *name, st
     }
 }
 
-static void copy(int from, int to)
-{
-    BUFFER_AUTO struct buffer bytes = { 0 };
-    while (descriptor_read_some(from, &bytes) > 0 && descriptor_write_all(to, buffer_slice(&bytes)))
-        bytes.size = 0;
-}
-
 static void *copy_request(void *server)
 {
-    copy(STDIN_FILENO, *(int *)server);
+    descriptor_copy(STDIN_FILENO, *(int *)server);
     return NULL;
 }
 
@@ -107,7 +100,7 @@ static bool relay(const struct address *address, const char *name, struct error 
         server = socket(address->storage.ss_family, SOCK_STREAM, 0);
         if (connect(server, (const struct sockaddr *)&address->storage, address->size) == 0 &&
             thread_start(copy_request, &server)) {
-            copy(server, STDOUT_FILENO);
+            descriptor_copy(server, STDOUT_FILENO);
             return true;
         }
         descriptor_close(&server);
