@@ -11,12 +11,23 @@ from workspaces import git, lay_out
 
 AWKWARD = ["two words", "$(touch ran) `touch ran` '\"\\", "--help", "", "end;", "日本語\nline"]
 SCRIPT = "import json, sys, helper\nprint(json.dumps(sys.argv[1:]))\nopen('out', 'w').write(helper.TEXT)\n"
-# It shows what Codex shows, and copies the file that the typed line names.
+# It shows what Codex shows, and copies the file that the typed line names. Each of its last arguments is drawn in turn:
+# a line of the conversation, with the status line not yet below it, or after "=" the status line's right end.
+# Somebody watches it from a narrow terminal.
 PURSUER = """#!/bin/sh
+{ echo refresh-client -C 50,20; sleep 600; } | env -u TMUX tmux -S "${TMUX%%,*}" -C attach >/dev/null &
 echo '? for shortcuts'
 read -r line
-cp $(echo "$line" | grep -o '/tmp/[^ ]*') seen && echo '? for shortcuts  Goal achieved' && sleep 600
+cp $(echo "$line" | grep -o '/tmp/[^ ]*') seen || exit
+for word; do
+  case $word in
+  =*) printf '\\033[2J\\033[H  ? for shortcuts%*s\\n' $(($(stty size | cut -d' ' -f2) - 19)) "${word#=}"; sleep 0.5;;
+  •*) printf '\\033[2J\\033[H%s\\n' "$word"; sleep 1;;
+  esac
+done
+sleep 600
 """
+PURSUE = ["--codex", "./codex", "--timeout", "25s", "--goal"]
 
 
 class Helpers:
@@ -163,9 +174,17 @@ class Local(Helpers, OnLocal):
 
     def test_a_goal_succeeds_by_the_status_line_and_stays_out_of_the_workspace(self):
         self.start_with({"codex": ("program", PURSUER)})
-        result = self.task("run", "--workspace", "w", "--codex", "./codex", "--goal", AWKWARD[1])
+        screens = ["• Goal active Objective: win", "=Pursuing goal (1s)", "=Goal achieved (2s)"]
+        result = self.task("run", "--workspace", "w", *PURSUE, AWKWARD[1], "--", *screens)
         self.assertEqual((self.read("seen"), result["merge"]["applied"]), (AWKWARD[1] + "\n", 1))
         self.assertEqual(result["codex"], {"mode": "goal", "sessionName": f"goal_{result['runId']}"})
+
+    def test_a_goal_does_not_succeed_by_the_models_words(self):
+        self.start_with({"codex": ("program", PURSUER)})
+        screens = ["=Pursuing goal (1s)", "• Goal achieved", "=Goal paused (/goal resume)"]
+        result = self.task("run", "--workspace", "w", *PURSUE, "Win.", "--", *screens, code=1)
+        self.assertIn("Goal paused", result["exec"]["stdout"])
+        self.assertIn("stopped before the goal was achieved", result["exec"]["stderr"])
 
     def test_a_goal_fails_if_codex_ends_without_it(self):
         self.start_with({"codex": ("program", '#!/bin/sh\nprintf "%s\\n" "$@" >words; echo no login\n')})
