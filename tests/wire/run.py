@@ -33,11 +33,16 @@ def main():
     names = list(names_in(unittest.defaultTestLoader.loadTestsFromNames(modules)))
     names = [name for name in names if any(word in name for word in words or [""])]
     counts = {"passed": 0, "failed": 0, "skipped": 0}
+    failures = []
     # A test spends most of its time waiting.
     with ProcessPoolExecutor(min(3 * len(os.sched_getaffinity(0)), 12)) as pool:
         for name, (outcome, seconds, details) in zip(names, pool.map(run_one, names), strict=True):
             counts[outcome] += 1
             print(f"{outcome:8}{seconds:5.1f}s  {name}\n{details}", end="", flush=True)
+            if outcome == "failed":
+                failures.append(name)
+    for name in failures:
+        print(f"failed: {name}")
     print("wire: {passed} passed, {failed} failed, {skipped} skipped".format(**counts))
     return 1 if counts["failed"] or not counts["passed"] else 0
 
