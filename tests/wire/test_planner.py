@@ -2,7 +2,7 @@
 
 import json
 
-from harness import SHOAL, eventually
+from harness import SHOAL, end_process, eventually
 from model_server import MODEL_KEY, Call, Refuse, Say, shell
 from planner_case import PlannerCase, of_type, texts
 
@@ -230,6 +230,28 @@ class Conversations(PlannerCase):
         self.assertEqual((answer, count, events[-1]["text"]), ("Yes", "ran", "Done."))
         self.assertEqual([len(of_type(events, kind)) for kind in ("seen", "question", "tool_call")], [1, 1, 3])
         self.assertEqual(len(self.model.requests), 3)
+
+    def test_runs_that_are_resumed_before_recovery_reaches_them_withdraw_their_approvals(self):
+        def await_approval():
+            sent = self.send("Go")
+            self.follow(sent, "tool_call")
+            eventually(lambda: self.ask("context.get", sessionId="@runs", key=sent["runId"])["value"]["undo"])
+            return sent
+
+        self.serve_planner("--actors", "provider,harness", tools={"policy": {"requireApproval": [{}]}})
+        workspaces = self.launch(SHOAL, "actor", "workspace")
+        eventually(lambda: "workspace" in self.shoal_json("status")["actors"])
+        self.model.script(*[shell("true")] * 6, *["Done."] * 12)
+        conversations = [await_approval() for _ in range(6)]
+        self.assertEqual(len(self.ask("question.inbox", sessionId="harness")["questions"]), 6)
+        # Recovery and the runs all wait for this actor, and so set off together.
+        end_process(workspaces)
+        self.broker.crash()
+        eventually(lambda: "harness" in self.shoal_json("status")["actors"])
+        resumed = [self.send("Go on", sent) for sent in conversations]
+        self.launch(SHOAL, "actor", "workspace")
+        self.assertEqual({self.follow(sent)[-1]["status"] for sent in resumed}, {"completed"})
+        self.assertEqual(self.ask("question.inbox", sessionId="harness")["questions"], [])
 
     def test_a_call_that_was_cut_off_is_not_said_to_be_unrun_when_resuming_fails(self):
         rules = self.write("rules.md", "Be brief.")

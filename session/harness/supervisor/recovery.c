@@ -22,8 +22,20 @@ static bool store(const struct run *run, struct actor_job *job, struct number if
     return state_set(job, RUNS_SPACE, slice_of(run_id(run)), buffer_slice(&record), if_version);
 }
 
+static void undo_calls(struct actor_job *job, struct json undo)
+{
+    SCAN_EACH (call, undo)
+        actor_ask_for(job, scan_get(call.value, "caller").text, scan_text(scan_get(call.value, "method"), &job->arena),
+                      scan_get(call.value, "params").text, &(struct json){ 0 });
+}
+
+/* A resumed run can get here before recovery does, and replaces the record of what the crash left. */
 bool run_remember(const struct run *run, struct actor_job *job)
 {
+    struct state_entry left;
+    if (!state_get(job, RUNS_SPACE, slice_of(run_id(run)), &left))
+        return false;
+    undo_calls(job, scan_get(left.value, "undo"));
     return store(run, job, ANY_VERSION);
 }
 
@@ -35,7 +47,7 @@ bool run_remember_undo(struct run *run, struct actor_job *job, struct slice call
     emit_text(&run->undo, "method", method);
     emit_raw(&run->undo, "params", params);
     emit_close(&run->undo, '}');
-    return run_remember(run, job);
+    return store(run, job, ANY_VERSION);
 }
 
 bool run_forget(const struct run *run, struct actor_job *job)
@@ -84,10 +96,7 @@ static void recover(struct actor_job *job, struct json entry)
     SCAN_EACH (call, undo)
         emit_raw(&run->undo, NULL, call.value.text);
     if (run_enlist(run) && store(run, job, IF_VERSION(scan_number(scan_get(entry, "version"))))) {
-        SCAN_EACH (call, undo)
-            actor_ask_for(job, scan_get(call.value, "caller").text,
-                          scan_text(scan_get(call.value, "method"), &job->arena), scan_get(call.value, "params").text,
-                          &(struct json){ 0 });
+        undo_calls(job, undo);
         end_orphan(run, job);
     }
     run_free(run);
