@@ -1,9 +1,9 @@
 /* A run's life: beginning and ending. */
 #include "session/harness/supervisor/run.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <sys/epoll.h>
-#include <sys/eventfd.h>
 
 #include "common/clock.h"
 #include "common/encoding.h"
@@ -32,16 +32,6 @@ const char *run_id(const struct run *run)
 const char *run_checkpoint(const struct run *run)
 {
     return run->checkpoint;
-}
-
-void run_cancel(struct run *run)
-{
-    eventfd_write(run->stop, 1);
-}
-
-int run_cancelled(const struct run *run)
-{
-    return run->cancelled;
 }
 
 void run_tell(const struct run *run, const char *type, const char *label, const char *detail)
@@ -74,8 +64,7 @@ bool run_enlist(struct run *run)
 struct run *run_new(struct actor_job *job, const struct run_plan *plan, const char *agent)
 {
     struct run *run = memory_zeroed(sizeof *run);
-    *run =
-        (struct run){ .job = job, .plan = *plan, .agent = agent, .stop = eventfd(0, EFD_CLOEXEC), .has_ended = true };
+    *run = (struct run){ .job = job, .plan = *plan, .agent = agent, .has_ended = true };
     struct run_plan *own = &run->plan;
     own->input = NO_SLICE;
     own->id = own->id ?: run_new_id(&run->arena);
@@ -87,7 +76,7 @@ struct run *run_new(struct actor_job *job, const struct run_plan *plan, const ch
     };
     for (size_t index = 0; index < COUNT_OF(texts); index++)
         *texts[index] = *texts[index] ? arena_text(&run->arena, slice_of(*texts[index])) : NULL;
-    run->cancelled = descriptor_either(run->stop, job->cancelled);
+    run->cancelled = fcntl(job->cancelled, F_DUPFD_CLOEXEC, 0);
     return run;
 }
 
@@ -190,7 +179,6 @@ void run_free(struct run *run)
     list_remove(&run->live);
     pthread_mutex_unlock(&live_runs_lock);
     descriptor_close(&run->cancelled);
-    descriptor_close(&run->stop);
     buffer_fini(&run->trail);
     buffer_fini(&run->undo);
     arena_fini(&run->arena);

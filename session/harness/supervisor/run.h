@@ -21,7 +21,7 @@ struct run {
     const char *agent, *checkpoint, *started_at;
     struct buffer trail; /* Lines of the audit trail that its audit.jsonl lacks so far. */
     struct buffer undo;  /* The elements of a JSON array. */
-    int stop, cancelled;
+    int cancelled;       /* A copy of the one that the job had at the beginning. */
     bool has_ended, is_in_capsule;
 };
 

@@ -45,17 +45,13 @@ const char *run_checkpoint(const struct run *run);
 /*
  * Uses a tool, by its name or its function name, and appends the JSON value that it gives. `input` is unchecked text,
  * and `reason`, which may be NULL, is for whoever approves. A refusal or a failure leaves the run going, and its text
- * suits a model. STATUS_INTERRUPTED means that the run was cancelled.
+ * suits a model. STATUS_INTERRUPTED means that the run's job was cancelled, which stops the tool and withdraws an
+ * approval.
  */
 bool run_use(struct run *run, const char *tool, struct slice input, const char *reason, struct buffer *output,
              struct error *error);
 /* Adds to the audit trail. `metadata` is a JSON object, or absent. */
 bool run_audit(struct run *run, const char *action, struct slice metadata, struct error *error);
-
-/* From any thread, until run_free. It stops the tool that is running, and withdraws an approval. */
-void run_cancel(struct run *run);
-/* Readable once run_cancel was called, or the `cancelled` that the job had at the beginning is readable. */
-int run_cancelled(const struct run *run);
 
 /* Stores the result, with the event run.completed. `metadata` is JSON, or absent. If that fails, so has the run. */
 bool run_finish(struct run *run, struct slice text, struct slice metadata, struct error *error);
