@@ -14,11 +14,13 @@ enum {
 
 void redis_close(struct redis *redis)
 {
-    if (!redis->watcher)
+    if (!redis_is_open(redis))
         return;
-    handle_free(redis->watcher);
+    if (redis->watcher)
+        handle_free(redis->watcher);
     handle_free(redis->timer);
     redis->watcher = NULL;
+    redis->timer = NULL;
     descriptor_close(&redis->socket);
     redisReaderFree(redis->reader);
     buffer_fini(&redis->output);
@@ -149,6 +151,8 @@ static void drop_sent_output(struct redis *redis)
 
 void redis_receive(struct redis *redis)
 {
+    if (!redis->watcher)
+        return;
     char bytes[64 * 1024];
     ssize_t size = recv(redis->socket, bytes, sizeof bytes, 0);
     if (size < 0 && (errno == EAGAIN || errno == EINTR))
@@ -210,34 +214,22 @@ void redis_flush(struct redis *redis)
 
 static bool is_overdue(const struct redis *redis)
 {
-    return redis->watcher && redis->expected.size && uv_now(redis->loop) - redis->heard_ms >= redis->timeout_ms;
+    return redis_is_open(redis) && redis->expected.size && uv_now(redis->loop) - redis->heard_ms >= redis->timeout_ms;
 }
 
 static void on_timer(uv_timer_t *timer)
 {
     struct redis *redis = timer->data;
     /* It may be the broker that was held up, with the answer waiting. */
-    if (is_overdue(redis))
+    if (is_overdue(redis) && redis->watcher)
         on_ready(redis->watcher, 0, UV_READABLE | UV_WRITABLE);
     if (is_overdue(redis))
-        redis_fail(redis, "it did not answer in time");
+        redis_fail(redis, redis->watcher ? "it did not answer in time" : "its name was not resolved in time");
 }
 
-bool redis_open(struct redis *redis, const struct address *address, const struct redis_login *login,
-                struct error *error)
+void redis_open(struct redis *redis, const struct redis_login *login)
 {
-    int descriptor = socket(address->storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (descriptor < 0 ||
-        (connect(descriptor, (const struct sockaddr *)&address->storage, address->size) < 0 && errno != EINPROGRESS)) {
-        descriptor_close(&descriptor);
-        return fail_errno(error, "cannot connect");
-    }
-    if (address->storage.ss_family == AF_UNIX)
-        setsockopt(descriptor, SOL_SOCKET, SO_SNDBUF, &(int){ OUTPUT_KEPT }, sizeof(int));
-    else
-        setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
-    redis->socket = descriptor;
-    redis->watcher = watcher_new(redis->loop, descriptor, redis);
+    redis->socket = -1;
     redis->watched_events = 0;
     redis->reader = redisReaderCreate();
     redis->timer = timer_new(redis->loop, redis);
@@ -246,6 +238,23 @@ bool redis_open(struct redis *redis, const struct address *address, const struct
         redis_command(redis, NULL, NULL, REDIS_WORDS("AUTH", login->user ?: "default", login->password));
     if (login->database)
         redis_command(redis, NULL, NULL, REDIS_WORDS("SELECT", login->database));
+}
+
+bool redis_connect(struct redis *redis, const struct address *address)
+{
+    const struct sockaddr *where = (const struct sockaddr *)&address->storage;
+    redis->socket = socket(where->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (redis->socket < 0 || (connect(redis->socket, where, address->size) < 0 && errno != EINPROGRESS)) {
+        struct error error;
+        error_set_errno(&error, "cannot connect");
+        redis_fail(redis, error.text);
+        return false;
+    }
+    if (where->sa_family == AF_UNIX)
+        setsockopt(redis->socket, SOL_SOCKET, SO_SNDBUF, &(int){ OUTPUT_KEPT }, sizeof(int));
+    else
+        setsockopt(redis->socket, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
+    redis->watcher = watcher_new(redis->loop, redis->socket, redis);
     return true;
 }
 

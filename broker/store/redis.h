@@ -32,8 +32,8 @@ struct redis {
     bool (*on_redirect)(struct redis *redis, const char *refusal, struct slice command, struct expectation expected);
 
     int socket;
-    uv_poll_t *watcher; /* NULL while closed. */
-    uv_timer_t *timer;
+    uv_poll_t *watcher; /* NULL until redis_connect. */
+    uv_timer_t *timer;  /* NULL while closed. */
     int watched_events;
     redisReader *reader;
     struct buffer output, expected;
@@ -42,9 +42,10 @@ struct redis {
     uint64_t output_dropped, heard_ms;
 };
 
-/* Commands may be queued at once. */
-bool redis_open(struct redis *redis, const struct address *address, const struct redis_login *login,
-                struct error *error);
+/* Commands may be queued at once. They wait for redis_connect, and their time runs. */
+void redis_open(struct redis *redis, const struct redis_login *login);
+/* Ends in redis_fail if it cannot begin. */
+bool redis_connect(struct redis *redis, const struct address *address);
 /* Safe to repeat. Does not call on_failure. */
 void redis_close(struct redis *redis);
 /* Closes, and calls on_failure. */
@@ -63,6 +64,11 @@ void redis_resend(struct redis *redis, struct slice command, struct expectation 
 void redis_receive(struct redis *redis);
 /* Writes what is queued, as far as the socket takes it. */
 void redis_flush(struct redis *redis);
+
+static inline bool redis_is_open(const struct redis *redis)
+{
+    return redis->timer;
+}
 
 static inline void redis_add(struct redis *redis, const char *word)
 {

@@ -55,10 +55,12 @@ void sentinels_ask(struct servers *servers)
 {
     struct server *sentinel = CONTAINER_OF(servers->sentinels.next, struct server, link);
     struct redis *redis = &sentinel->redis;
-    struct error error;
-    if (!redis->watcher && !redis_open(redis, &sentinel->address, &servers->url.sentinel_login, &error)) {
-        sentinels_on_failure(redis, error.text);
-    } else if (!servers->main || !redis->expected.size || !redis->watched_events) {
+    if (!redis_is_open(redis)) {
+        redis_open(redis, &servers->url.sentinel_login);
+        if (!redis_connect(redis, &sentinel->address))
+            return;
+    }
+    if (!servers->main || !redis->expected.size || !redis->watched_events) {
         redis_command(redis, on_master, sentinel,
                       REDIS_WORDS("SENTINEL", "GET-MASTER-ADDR-BY-NAME", servers->url.master));
         redis_flush(redis);

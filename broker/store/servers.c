@@ -26,10 +26,10 @@ static struct server *server_new(struct servers *servers, struct link *list)
 }
 
 static struct server *add_named(struct servers *servers, struct link *list, const struct host_and_port *name,
-                                struct error *error)
+                                bool may_block, struct error *error)
 {
-    struct address address;
-    if (!address_resolve(name, &address, error))
+    struct address address = { 0 };
+    if ((may_block || !host_is_name(name->host)) && !address_resolve(name, &address, error))
         return NULL;
     struct server *server = server_new(servers, list);
     server->name = *name;
@@ -52,7 +52,7 @@ bool servers_init(struct servers *servers, const char *url, struct arena *arena,
     for (struct slice rest = servers->url.hosts; rest.data; servers->host_count++) {
         struct host_and_port name;
         if (!address_split(slice_split(&rest, ','), servers->url.default_port, &name, error) ||
-            !add_named(servers, servers->url.master ? &servers->sentinels : &servers->known, &name, error))
+            !add_named(servers, servers->url.master ? &servers->sentinels : &servers->known, &name, true, error))
             return false;
     }
     return true;
@@ -80,15 +80,15 @@ void servers_fini(struct servers *servers)
 
 bool server_open(struct server *server)
 {
-    struct error error;
     struct redis *redis = &server->redis;
-    if (redis->watcher)
+    if (redis_is_open(redis))
         return true;
     redis->on_redirect = server->servers->slots ? slots_redirect : NULL;
-    if (redis_open(redis, &server->address, &server->servers->url.login, &error))
-        return true;
-    on_server_failure(redis, error.text);
-    return false;
+    redis_open(redis, &server->servers->url.login);
+    if (server->address.size)
+        return redis_connect(redis, &server->address);
+    lookup_begin(server);
+    return true;
 }
 
 struct server *server_reach(struct servers *servers, const struct host_and_port *name)
@@ -97,7 +97,7 @@ struct server *server_reach(struct servers *servers, const struct host_and_port 
         if (strcmp(server->name.host, name->host) == 0 && strcmp(server->name.port, name->port) == 0)
             return server_open(server) ? server : NULL;
     struct error error;
-    struct server *server = add_named(servers, &servers->known, name, &error);
+    struct server *server = add_named(servers, &servers->known, name, false, &error);
     if (!server)
         servers_fail(servers, error.text);
     return server && server_open(server) ? server : NULL;

@@ -17,8 +17,8 @@ struct server {
     struct link link;
     struct servers *servers;
     struct host_and_port name;
-    struct address address;
-    struct lookup *lookup; /* While its name is being resolved again. */
+    struct address address; /* Of size 0 until its name has been resolved. */
+    struct lookup *lookup;  /* While that is going on. */
     bool has_slots;
 };
 
@@ -73,6 +73,8 @@ void sentinels_on_failure(struct redis *redis, const char *cause);
 void slots_ask(struct servers *servers);
 bool slots_redirect(struct redis *redis, const char *refusal, struct slice command, struct expectation expected);
 void slots_forget(struct servers *servers);
-/* Off the loop. The server has its new address for a later try. */
+/* Off the loop. A server that is open and has no address is then connected; any other has it for a later try. */
 void lookup_begin(struct server *server);
 void lookup_abandon(struct server *server);
+/* Any other is resolved without asking anybody. */
+bool host_is_name(const char *host);

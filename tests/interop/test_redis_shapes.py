@@ -1,8 +1,9 @@
 """Brokers on each shape of Redis that an operator may have, and on Valkey."""
 
+import fcntl
 import signal
 
-from clients import payloads
+from clients import http_request, payloads
 from cluster_case import ClusterCase, patiently, status_of
 from harness import OUT, SHOAL, eventually, own_address
 from redis_shapes import PASSWORD, PASSWORD_IN_URL, Replicated, Shape, Sharded, find_valkey
@@ -34,13 +35,36 @@ class OnRedis(ClusterCase):
         self.assertEqual(self.mail(second), [1])
         self.assertEqual(server.command("acl", "log"), "")
 
-    def test_a_server_that_comes_back_at_another_address_is_found_by_its_name(self):
-        server = self.shape(Shape).add_store("appendfsync always")
-        hosts, switch = self.write("hosts", f"{server.address[0]} store\n"), self.write("switch", "hosts: files\n")
+    def broker_with_hosts(self, hosts, url):
+        """It resolves names by that file alone."""
+        switch = self.write("switch", "hosts: files\n")
         mounts = f"mount --bind {hosts} /etc/hosts && mount --bind {switch} /etc/nsswitch.conf"
         self.write_program("shoal", f"""exec unshare -rm sh -c '{mounts} && exec {SHOAL} "$@"' shoal "$@" """)
-        url = f"redis://:{PASSWORD_IN_URL}@store:{server.address[1]}"
-        broker = self.add_broker("node", url, "--actors", "none", program=self.directory / "shoal")
+        return self.add_broker("node", url, "--actors", "none", program=self.directory / "shoal")
+
+    def test_a_name_that_a_node_announces_is_looked_up_while_the_broker_goes_on_answering(self):
+        redis = self.shape(Sharded).start(count=1)
+        (master,), hosts = redis.masters, self.write("hosts", "")
+        broker = self.broker_with_hosts(hosts, redis.url)
+        broker.team("a").send("a", 1)
+        master.command("config", "set", "cluster-announce-hostname", "store")
+        master.command("config", "set", "cluster-preferred-endpoint-type", "hostname")
+        with hosts.open("r+") as held:
+            # Whoever opens a leased file waits until it is closed here. The signal that says so is a harmless one.
+            fcntl.fcntl(held, fcntl.F_SETSIG, signal.SIGURG)
+            fcntl.fcntl(held, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+            master.command("client", "kill", "type", "normal")
+            eventually(lambda: fcntl.fcntl(held, fcntl.F_GETLEASE) != fcntl.F_WRLCK, "the lookup")
+            self.assertEqual(http_request(broker.address, "GET", "/health")[0], 503)
+        master.command("config", "resetstat")
+        eventually(lambda: "cmdstat_cluster|slots" in master.command("info", "commandstats"), "a try after it failed")
+        hosts.write_text(f"{master.address[0]} store\n")
+        self.assertEqual(patiently(self.mail, broker), [1])
+
+    def test_a_server_that_comes_back_at_another_address_is_found_by_its_name(self):
+        server = self.shape(Shape).add_store("appendfsync always")
+        hosts = self.write("hosts", f"{server.address[0]} store\n")
+        broker = self.broker_with_hosts(hosts, f"redis://:{PASSWORD_IN_URL}@store:{server.address[1]}")
         broker.team("a").send("a", 1)
         server.kill()
         server.address = own_address()
