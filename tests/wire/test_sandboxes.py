@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -226,6 +227,18 @@ class LifeCycle(Agents):
         self.shoal("send", "a", "t", "afterwards")
         self.assertIn("afterwards", self.shoal("logs", "-f", "a").stdout)
 
+    def is_waiting(self, process):
+        """Whether it sleeps on while a command that began later connects and is answered."""
+
+        def progress():
+            return re.findall(
+                r"(?m)^(?:State|\w+_ctxt_switches):\s+(\w+)", Path(f"/proc/{process.pid}/status").read_text()
+            )
+
+        before = progress()
+        self.shoal("ps")
+        return before[0] == "S" and progress() == before
+
     def test_sandboxes_outlive_a_killed_broker_with_their_mail_context_and_results(self):
         self.write("gate/.keep", "")
         self.lead.call("context.set", key="plan", value="the plan")
@@ -238,11 +251,7 @@ class LifeCycle(Agents):
         self.lead.send("busy", "mail from before")
         before = [agent["sandboxId"] for agent in self.shoal_json("ps")]
         waiter = self.launch(SHOAL, "wait")
-        eventually(
-            lambda: (
-                len(list(Path(f"/proc/{waiter.pid}/fd").iterdir())) > 3 and self.shoal_json("status")["connections"] > 6
-            )
-        )
+        eventually(lambda: self.is_waiting(waiter))
         self.broker.kill()
         self.write("gate/open", "")
         eventually((self.directory / "gate/quit").exists)
