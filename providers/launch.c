@@ -194,7 +194,7 @@ static bool prepare(struct launch *launch, int *started, struct error *error)
     const struct sandbox *sandbox = launch->sandbox;
     const struct provider *provider = launch->order->provider;
     struct words skills = { 0 };
-    /* An actor that died may have got part of the way. */
+    launch->is_repeated = access(launch->files, F_OK) == 0;
     return launch->agent_program && directory_make(sandbox->directory, error) && sandbox_clear(sandbox, error) &&
            find_snapshot(launch, error) && write_owner(launch, error) && directory_make(launch->files, error) &&
            (!provider->start || directory_make(SANDBOX_PATH(sandbox, LINK_DIRECTORY), error)) &&

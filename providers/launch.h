@@ -35,6 +35,7 @@ struct launch {
     struct buffer shown;       /* Of struct shown, outermost first. */
     struct shelved snapshot;   /* To start from, if it has a name. */
     const char *image;         /* The plan's, or the snapshot's. */
+    bool is_repeated;          /* An actor that died got part of the way. */
 
     /* The workspace: a directory of the host's, which is the upper one if there are layers; or else files to wait for.
      */

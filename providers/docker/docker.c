@@ -68,6 +68,30 @@ static void note_image_volumes(const struct launch *launch, struct json configur
     }
 }
 
+static bool remove_container(struct engine *engine, const char *name)
+{
+    /* Another removal may be under way. */
+    for (uint64_t until_ms = clock_steady_ms() + REMOVAL_PATIENCE_MS;; clock_sleep_ms(LOOK_MS)) {
+        /* Podman would first ask it to stop, and wait. One that has ended already refuses this. */
+        engine_call(engine, "POST", NO_SLICE, "/containers/%s/kill", name);
+        if (engine_delete(engine, arena_format(engine->arena, "/containers/%s?force=1&v=1", name)))
+            return true;
+        if (engine->error->status != STATUS_WRONG_STATE || !clock_left_ms(until_ms))
+            return fail_within(engine->error, "cannot remove the container %s", name);
+    }
+}
+
+/* The engine goes on with a dead actor's request, so that container can take the name after it was cleared away. */
+static bool create_container(struct launch *launch, struct engine *engine, const char *image)
+{
+    uint64_t until_ms = clock_steady_ms() + REMOVAL_PATIENCE_MS;
+    for (; !container_create(launch, engine, image); clock_sleep_ms(LOOK_MS))
+        if (!launch->is_repeated || !clock_left_ms(until_ms) ||
+            !remove_container(engine, docker_container_name(launch->sandbox)))
+            return false;
+    return true;
+}
+
 static bool prepare(struct launch *launch, struct error *error)
 {
     const struct sandbox *sandbox = launch->sandbox;
@@ -84,7 +108,7 @@ static bool prepare(struct launch *launch, struct error *error)
     if (!file_write(arena_format(launch->arena, "%s/" USED_FILE, sandbox->data_dir), NO_SLICE) ||
         !file_write(configuration_path(sandbox), configuration.text))
         return fail_errno(error, "cannot prepare the sandbox");
-    return container_create(
+    return create_container(
         launch, &engine,
         snapshot->name ? docker_shelved_name(snapshot->tenant_dir, SHELF_SNAPSHOTS, snapshot->name, launch->arena)
                        : launch->image);
@@ -126,19 +150,6 @@ static bool ran_out_of_memory(const struct sandbox *sandbox)
     struct error ignored;
     struct engine engine = engine_for(sandbox, &ignored);
     return inspect(&engine, sandbox, "OOMKilled");
-}
-
-static bool remove_container(struct engine *engine, const char *name)
-{
-    /* Another removal may be under way. */
-    for (uint64_t until_ms = clock_steady_ms() + REMOVAL_PATIENCE_MS;; clock_sleep_ms(LOOK_MS)) {
-        /* Podman would first ask it to stop, and wait. One that has ended already refuses this. */
-        engine_call(engine, "POST", NO_SLICE, "/containers/%s/kill", name);
-        if (engine_delete(engine, arena_format(engine->arena, "/containers/%s?force=1&v=1", name)))
-            return true;
-        if (engine->error->status != STATUS_WRONG_STATE || !clock_left_ms(until_ms))
-            return fail_within(engine->error, "cannot remove the container %s", name);
-    }
 }
 
 static bool release(const struct sandbox *sandbox, struct error *error)

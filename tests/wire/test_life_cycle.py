@@ -72,11 +72,14 @@ class Sweep:
         eventually(lambda: self.shoal_json("status")["actors"])
         return actor
 
-    def test_l4_a_sandbox_whose_actor_dies_as_it_starts_is_adopted(self):
+    def restart_without_actors(self):
         self.broker.stop()
         self.broker.options += ["--actors", "none"]
         self.broker.start()
         self.connect()
+
+    def test_l4_a_sandbox_whose_actor_dies_as_it_starts_is_adopted(self):
+        self.restart_without_actors()
         for name, sign in [("early", "owner"), ("late", "control.1")]:
             actor = self.attach()
             known = set(self.broker.data.glob(f"sandboxes/*/{sign}"))
@@ -160,6 +163,23 @@ class LocalSweep(Sweep, OnLocal):
 class DockerSweep(Sweep, OnDocker):
     def containers(self):
         return self.engine.containers()
+
+    def test_l4_a_container_that_the_engine_makes_late_for_a_dead_actor_is_replaced(self):
+        self.restart_without_actors()
+        actor = self.attach()
+        self.api.start("sandbox.create", name="box", **self.params)
+        while not list(self.broker.data.glob("sandboxes/*/files.1/image.json")):
+            pass
+        self.engine.service.send_signal(signal.SIGSTOP)
+        try:
+            time.sleep(0.1)  # For the actor to ask for the container.
+            actor.kill()
+            eventually(lambda: not self.shoal_json("status")["actors"])
+            self.attach()
+        finally:
+            self.engine.service.send_signal(signal.SIGCONT)
+        self.assertEqual(self.say("echo adopted"), "adopted")
+        self.assertEqual(len(self.containers()), 1)
 
     def test_l4_only_this_brokers_own_orphans_are_removed(self):
         live = f"shoal-{self.create()['sandboxId']}-1"
