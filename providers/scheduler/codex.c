@@ -18,7 +18,7 @@ static const char exec_script[] = PROLOGUE "printf %s \"$text\" | \"$@\" -";
 
 /*
  * $0 is the session's name. An argument that ends with a semicolon would end tmux's command, so each travels with a dot
- * after it.
+ * after it. The pane outlives Codex for a moment, as tmux drops what has not reached it when a pane's process ends.
  *
  * Codex tells how a goal stands only at the right end of its status line. A look can catch the screen half drawn, with
  * the conversation in its last lines or a word cut short, so a verdict must stand to the right and be seen twice.
@@ -40,7 +40,8 @@ static const char goal_script[] = PROLOGUE
     "set -- \"$@\" -c \"projects={'$PWD'={trust_level='trusted'}}\"\n"
     "for word; do shift; set -- \"$@\" \"$word.\"; done\n"
     "term -f /dev/null set -g remain-on-exit on \\; new -d -s \"$0\" -x 200 -y 50 "
-    "sh -c 'for word; do shift; set -- \"$@\" \"${word%.}\"; done; exec \"$@\"' sh \"$@\" || exit\n"
+    "sh -c 'for word; do shift; set -- \"$@\" \"${word%.}\"; done; "
+    "\"$@\"; code=$?; sleep 1; exit $code' sh \"$@\" || exit\n"
     "term resize-window -x 200 -y 50\n"
     "trap 'look; printf \"%s\\n\" \"$screen\"; term kill-server 2>/dev/null; rm -f \"$goal\"' EXIT\n"
     "trap 'exit 143' TERM INT HUP\n"
