@@ -4,6 +4,7 @@ import base64
 import os
 import stat
 import subprocess
+import sys
 from pathlib import Path
 
 from harness import CLEAN_ENVIRONMENT, Case
@@ -105,7 +106,10 @@ class WorkspaceCase(Case):
         for directory in (upper, work, mount):
             directory.mkdir(exist_ok=True)
         sources = [word for layer in lower for word in ("--overlay-src", layer)]
-        sandbox = ["bwrap", "--unshare-user", "--ro-bind", "/", "/", "--dev", "/dev", *sources]
+        # Not all of /, where other tests' mounts come and go: one that goes at the wrong moment fails bubblewrap.
+        shown = ["/usr", "/etc", "/bin", "/lib", "/lib64", sys.base_prefix, sys.prefix, self.directory]
+        binds = [word for path in shown for word in ("--ro-bind-try", path, path)]
+        sandbox = ["bwrap", "--unshare-user", *binds, "--dev", "/dev", *sources]
         try:
             overlay = ["--overlay", upper, work, mount, "--chdir", mount]
             return self.execute(*sandbox, *overlay, *command, env=GIT_ENVIRONMENT).stdout
