@@ -139,7 +139,9 @@ class Adapter:
         self.assertEqual(self.row("dev")["usage"]["turns"], 2)
 
     def test_a_conversation_that_is_gone_gives_way_to_a_new_one(self):
-        wipe = Shell("find /run/shoal/state -mindepth 2 -type f -delete; kill -9 -1")
+        # The program writes its conversation when it likes, so it is stopped first.
+        known = "until [ -s /run/shoal/state/conversation ]; do sleep 0.02; done"
+        wipe = Shell(f"{known}; kill -STOP -1; find /run/shoal/state -mindepth 2 -type f -delete; kill -9 -1")
         self.start([wipe, "Back."], "--prompt", "the task", "--restart", "on-failure")
         self.await_idle_team()
         self.assertIn("cannot be resumed", self.data("turn.warning")[0]["text"])
